@@ -1,0 +1,1 @@
+//! Keeps CRDs in step with the Deployment that needs them.
