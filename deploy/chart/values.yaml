@@ -44,6 +44,12 @@ replicas: 1
 # -- How long the Lease outlives a replica that dies.
 leaseSeconds: 15
 
+guards:
+  # -- Refuse to delete a Karpenter CRD while NodeClaims exist. Both [guards](guards.md) are left out below Kubernetes 1.30.
+  crdDeletion: true
+  # -- Refuse to move Karpenter to a version that the operator would block.
+  upgrade: true
+
 log:
   # -- `text` or `json`.
   format: text

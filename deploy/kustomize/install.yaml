@@ -254,3 +254,182 @@ spec:
         maxSkew: 1
         topologyKey: kubernetes.io/hostname
         whenUnsatisfiable: ScheduleAnyway
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: karpenter-crd-operator-crd-deletion-v1
+  labels:
+    app.kubernetes.io/instance: karpenter-crd-operator
+    app.kubernetes.io/name: karpenter-crd-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  # Under Fail, a paramKind that is not installed would refuse every request that the rules match.
+  failurePolicy: Ignore
+  paramKind:
+    apiVersion: karpenter.sh/v1
+    kind: NodeClaim
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [apiextensions.k8s.io]
+        apiVersions: [v1]
+        resources: [customresourcedefinitions]
+        operations: [DELETE]
+  matchConditions:
+    - name: karpenter-crd
+      expression: oldObject.spec.group.startsWith('karpenter.')
+    # No NodeClaim depends on the alpha APIs, and they are meant to be deleted after 0.32.
+    - name: not-retired
+      expression: "!(oldObject.spec.names.kind in ['Provisioner', 'Machine', 'AWSNodeTemplate'])"
+    - name: version-is-alive
+      expression: "!(oldObject.spec.names.kind in ['NodeClaim', 'NodePool', 'EC2NodeClass'] && oldObject.status.storedVersions == ['v1beta1'])"
+  validations:
+    - expression: oldObject.metadata.?annotations[?'karpenter-crd-operator.dev/allow-deletion'].orValue('') == 'true'
+      reason: Forbidden
+      messageExpression: >-
+        'NodeClaim "' + params.metadata.name + '" still exists, and deleting the CRDs of Karpenter terminates its nodes. ' +
+        'Delete the NodePools and wait for their NodeClaims to go. To delete this CRD anyway: ' +
+        'kubectl annotate crd ' + oldObject.metadata.name + ' karpenter-crd-operator.dev/allow-deletion=true'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: karpenter-crd-operator-crd-deletion-v1beta1
+  labels:
+    app.kubernetes.io/instance: karpenter-crd-operator
+    app.kubernetes.io/name: karpenter-crd-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  # Under Fail, a paramKind that is not installed would refuse every request that the rules match.
+  failurePolicy: Ignore
+  paramKind:
+    apiVersion: karpenter.sh/v1beta1
+    kind: NodeClaim
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [apiextensions.k8s.io]
+        apiVersions: [v1]
+        resources: [customresourcedefinitions]
+        operations: [DELETE]
+  matchConditions:
+    - name: karpenter-crd
+      expression: oldObject.spec.group.startsWith('karpenter.')
+    # No NodeClaim depends on the alpha APIs, and they are meant to be deleted after 0.32.
+    - name: not-retired
+      expression: "!(oldObject.spec.names.kind in ['Provisioner', 'Machine', 'AWSNodeTemplate'])"
+    - name: version-is-alive
+      expression: "oldObject.spec.names.kind in ['NodeClaim', 'NodePool', 'EC2NodeClass'] && 'v1beta1' in oldObject.status.storedVersions"
+  validations:
+    - expression: oldObject.metadata.?annotations[?'karpenter-crd-operator.dev/allow-deletion'].orValue('') == 'true'
+      reason: Forbidden
+      messageExpression: >-
+        'NodeClaim "' + params.metadata.name + '" still exists, and deleting the CRDs of Karpenter terminates its nodes. ' +
+        'Delete the NodePools and wait for their NodeClaims to go. To delete this CRD anyway: ' +
+        'kubectl annotate crd ' + oldObject.metadata.name + ' karpenter-crd-operator.dev/allow-deletion=true'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: karpenter-crd-operator-upgrade
+  labels:
+    app.kubernetes.io/instance: karpenter-crd-operator
+    app.kubernetes.io/name: karpenter-crd-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  # Under Fail, a paramKind that is not installed would refuse every request that the rules match.
+  failurePolicy: Ignore
+  paramKind:
+    apiVersion: karpenter-crd-operator.dev/v1alpha1
+    kind: CRDSync
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [deployments]
+        operations: [UPDATE]
+  matchConditions:
+    - name: followed-deployment
+      expression: >-
+        params.?status.?deployment.?name.orValue('') == request.name &&
+        params.?status.?deployment.?namespace.orValue('') == request.namespace
+  variables:
+    # X.Y.Z before and after, from the image tag or else the version label. Empty where neither is a version.
+    - name: versions
+      expression: >-
+        [oldObject, object].map(deployment,
+          (
+            deployment.spec.template.spec.containers
+              .filter(container, container.name == params.status.deployment.?container.orValue(''))
+              .map(container, container.image.split('@')[0].find(':[^:/]+$').replace(':', '')) +
+            [deployment.metadata, deployment.spec.template.metadata]
+              .map(metadata, metadata.?labels[?'app.kubernetes.io/version'].orValue(''))
+          )
+          .filter(text, text.matches('^v?[0-9]+[.][0-9]+[.][0-9]+([-+_].*)?$'))
+          .map(text, text.find('[0-9]+[.][0-9]+[.][0-9]+'))[?0].orValue(''))
+    - name: target
+      expression: variables.versions[1]
+    # Kubernetes 1.30 has no semver library, so each version becomes one number.
+    - name: refusals
+      expression: >-
+        params.status.?refusedVersions.orValue([]).filter(range,
+          [
+            [string(range.from), string(variables.target), string(range.?below.orValue('999999.0.0'))]
+              .map(version, version.split('.').map(part, int(part)))
+              .map(part, (part[0] * 1000000 + part[1]) * 1000000 + part[2])
+          ].exists(number, number[0] <= number[1] && number[1] < number[2]))
+  validations:
+    - expression: >-
+        variables.target in ['', variables.versions[0]] ||
+        object.metadata.?annotations[?'karpenter-crd-operator.dev/allow-version'].orValue('') == variables.target ||
+        size(variables.refusals) == 0
+      reason: Forbidden
+      messageExpression: >-
+        'Version ' + variables.target + ' is not safe on this cluster (' + variables.refusals[0].reason + '). ' +
+        variables.refusals[0].message.replace('\n', ' ') + ' To go ahead anyway: ' +
+        'kubectl annotate --overwrite -n ' + request.namespace + ' deployment ' + request.name +
+        ' karpenter-crd-operator.dev/allow-version=' + variables.target
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: karpenter-crd-operator-crd-deletion-v1
+  labels:
+    app.kubernetes.io/instance: karpenter-crd-operator
+    app.kubernetes.io/name: karpenter-crd-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: karpenter-crd-operator-crd-deletion-v1
+  paramRef:
+    selector: {}
+    parameterNotFoundAction: Allow
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: karpenter-crd-operator-crd-deletion-v1beta1
+  labels:
+    app.kubernetes.io/instance: karpenter-crd-operator
+    app.kubernetes.io/name: karpenter-crd-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: karpenter-crd-operator-crd-deletion-v1beta1
+  paramRef:
+    selector: {}
+    parameterNotFoundAction: Allow
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: karpenter-crd-operator-upgrade
+  labels:
+    app.kubernetes.io/instance: karpenter-crd-operator
+    app.kubernetes.io/name: karpenter-crd-operator
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: karpenter-crd-operator-upgrade
+  paramRef:
+    selector: {}
+    parameterNotFoundAction: Allow
+  validationActions: [Deny]
