@@ -1,0 +1,40 @@
+//! The vocabulary of the black-box tests: a real control plane, releases, the real binary, and waiting.
+//!
+//! ```ignore
+//! let (cluster, releases) = (Cluster::start(), Releases::samples());
+//! cluster.deploy(&releases.workload("1.6.0"));
+//! let _operator = cluster.operator(&releases).start();
+//! cluster.await_in_sync("karpenter", "1.6.0");
+//! cluster.assert_crds(&releases, "1.6.0");
+//! ```
+
+// Several crates include this module, and each uses a part of it.
+#![allow(dead_code, unused_imports)]
+
+mod api;
+mod audit;
+mod chart;
+mod cluster;
+mod conversion;
+mod crds;
+mod crdsync;
+mod etcd;
+mod net;
+mod objects;
+mod operator;
+mod pki;
+mod process;
+mod registry;
+mod releases;
+mod server;
+mod tools;
+mod wait;
+mod webhook;
+mod workload;
+
+pub use serde_json::{Value, json};
+
+pub use self::{
+    api::*, audit::*, chart::*, cluster::*, crds::*, crdsync::*, net::*, objects::*, operator::*, pki::*, process::*,
+    registry::*, releases::*, server::*, tools::*, wait::*, webhook::*, workload::*,
+};

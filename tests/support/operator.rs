@@ -1,0 +1,188 @@
+//! The real binary: `run` under the shipped RBAC, and `sync` and `plan` as an administrator.
+
+use std::{
+    env,
+    fmt::Display,
+    fs::File,
+    ops::{Deref, DerefMut},
+    path::PathBuf,
+    process::Command,
+    sync::OnceLock,
+};
+
+use super::{Cluster, Daemon, Outcome, PIPELINE, assert_local, free_port, http_client, repo};
+
+/// The name of the operator's namespace, ServiceAccount and Lease.
+pub const OPERATOR: &str = "karpenter-crd-operator";
+pub const OPERATOR_USER: &str = "system:serviceaccount:karpenter-crd-operator:karpenter-crd-operator";
+
+static BINARY: OnceLock<PathBuf> = OnceLock::new();
+
+/// Chooses the binary for this whole process. Call it before the first run.
+pub fn use_binary(path: impl Into<PathBuf>) {
+    BINARY.set(path.into()).expect("the binary is already chosen");
+}
+
+/// The one given to [`use_binary`], else `OPERATOR_BINARY`, else the one that Cargo built for this test.
+pub fn binary() -> &'static PathBuf {
+    BINARY.get_or_init(|| {
+        let built = option_env!("CARGO_BIN_EXE_karpenter-crd-operator").map(Into::into);
+        env::var_os("OPERATOR_BINARY").or(built).expect("OPERATOR_BINARY names the binary").into()
+    })
+}
+
+/// A run of the binary that has not started yet. There is no way to make one without a local source.
+pub struct Invocation<'a> {
+    cluster: &'a Cluster,
+    command: Command,
+    is_operator: bool,
+    kubeconfig: Option<String>,
+    server: Option<String>,
+    settle_seconds: Option<u32>,
+}
+
+impl Cluster {
+    /// Applies the shipped manifest, with its guards where the API server has admission policies.
+    pub fn install_operator(&self) {
+        self.apply_manifest(if self.minor_version() >= 30 { "install.yaml" } else { "install-no-guards.yaml" });
+    }
+
+    /// For stories in which the Deployment makes a move, or a CRD a departure, that the guards would refuse.
+    pub fn install_operator_without_guards(&self) {
+        self.apply_manifest("install-no-guards.yaml");
+    }
+
+    fn apply_manifest(&self, name: &str) {
+        self.kubectl(&["apply", "-f", &repo("deploy").join(name).to_string_lossy()]).succeeds();
+    }
+
+    /// `run`, as the operator's ServiceAccount. Starting it installs the shipped manifest if that is still to do.
+    pub fn operator(&self, source: impl Display) -> Invocation<'_> {
+        self.cli("run", source).env("POD_NAME", "operator-0")
+    }
+
+    pub fn cli(&self, subcommand: &str, source: impl Display) -> Invocation<'_> {
+        let source = source.to_string();
+        assert_local(&source);
+        let mut command = self.command(binary());
+        command.args([subcommand, "--source", &source]).current_dir(self.folder());
+        let is_operator = subcommand == "run";
+        Invocation { cluster: self, command, is_operator, kubeconfig: None, server: None, settle_seconds: Some(1) }
+    }
+
+    pub fn sync(&self, source: impl Display, args: &[&str]) -> Outcome {
+        self.cli("sync", source).args(args).output()
+    }
+
+    pub fn plan(&self, source: impl Display, args: &[&str]) -> Outcome {
+        self.cli("plan", source).args(args).output()
+    }
+}
+
+impl Invocation<'_> {
+    pub fn args(mut self, args: &[&str]) -> Self {
+        assert!(!args.iter().any(|arg| arg.starts_with("--source")), "the source is given once, and checked");
+        self.command.args(args);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub fn stdin(mut self, input: &str) -> Self {
+        self.command.stdin(File::open(self.cluster.file("stdin", input)).unwrap());
+        self
+    }
+
+    /// Runs as another user; see [`Cluster::kubeconfig_for`].
+    pub fn kubeconfig(mut self, path: &str) -> Self {
+        self.kubeconfig = Some(path.into());
+        self
+    }
+
+    /// Reaches the API server through a proxy at this URL, which presents the cluster's certificate.
+    pub fn via(mut self, server: &str) -> Self {
+        self.server = Some(server.into());
+        self
+    }
+
+    /// `None` leaves the product's default. Tests otherwise use 1.
+    pub fn settle_seconds(mut self, seconds: Option<u32>) -> Self {
+        self.settle_seconds = seconds;
+        self
+    }
+
+    /// The finished command line, for a caller that times or wraps it.
+    pub fn into_command(mut self) -> Command {
+        let kubeconfig = self.kubeconfig.take().unwrap_or_else(|| self.default_kubeconfig());
+        self.command.env("KUBECONFIG", kubeconfig);
+        self.command.args(self.settle_seconds.map(|seconds| format!("--settle-seconds={seconds}")));
+        self.command
+    }
+
+    fn default_kubeconfig(&self) -> String {
+        let (cluster, server) = (self.cluster, self.server.as_deref());
+        if !self.is_operator {
+            return cluster.kubeconfig_for(PIPELINE, "default", server);
+        }
+        if !cluster.exists(&format!("/api/v1/namespaces/{OPERATOR}/serviceaccounts/{OPERATOR}")) {
+            cluster.install_operator();
+        }
+        cluster.kubeconfig_for(&cluster.token_of(OPERATOR, OPERATOR), OPERATOR, server)
+    }
+
+    /// Runs to the end.
+    pub fn output(self) -> Outcome {
+        Outcome::of(&mut self.into_command())
+    }
+
+    /// Runs in the background, without waiting for anything.
+    pub fn spawn(self) -> Daemon {
+        let log = self.cluster.fresh_path("operator.log");
+        Daemon::spawn(&mut self.into_command(), log, 40)
+    }
+
+    /// Starts `run`, and waits until it is ready.
+    pub fn start(self) -> Operator {
+        let address = format!("127.0.0.1:{}", free_port());
+        let mut process = self.args(&["--listen", &address]).spawn();
+        process.await_ready("the operator is ready", || fetch(&address, "/readyz").is_some());
+        Operator { process, address }
+    }
+}
+
+/// A running operator. Dereferences to its process, for `pid`, `log`, `terminate` and `kill`.
+pub struct Operator {
+    process: Daemon,
+    pub address: String,
+}
+
+impl Operator {
+    /// The body of an endpoint such as `/healthz`, if it answers with success.
+    pub fn fetch(&self, path: &str) -> Option<String> {
+        fetch(&self.address, path)
+    }
+
+    pub fn metrics(&self) -> String {
+        self.fetch("/metrics").expect("the operator serves metrics")
+    }
+}
+
+fn fetch(address: &str, path: &str) -> Option<String> {
+    http_client(None).get(format!("http://{address}{path}")).send().ok()?.error_for_status().ok()?.text().ok()
+}
+
+impl Deref for Operator {
+    type Target = Daemon;
+    fn deref(&self) -> &Daemon {
+        &self.process
+    }
+}
+
+impl DerefMut for Operator {
+    fn deref_mut(&mut self) -> &mut Daemon {
+        &mut self.process
+    }
+}
