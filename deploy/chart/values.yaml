@@ -118,7 +118,7 @@ tolerations:
 # -- Spread constraints. One without a `labelSelector` gets the operator's. Default: prefer different nodes.
 topologySpreadConstraints:
   - {topologyKey: kubernetes.io/hostname, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}
-# -- `Default` uses the node's resolver, so the operator works while CoreDNS waits for a node. It cannot resolve Services.
+# -- With `Default` the node's resolver is used, which works while CoreDNS waits for a node but knows no Service.
 dnsPolicy: ClusterFirst
 # -- The Pod's `dnsConfig`.
 dnsConfig: {}
@@ -164,3 +164,26 @@ networkPolicy:
         - {protocol: TCP, port: 53}
         - {protocol: TCP, port: 443}
         - {protocol: TCP, port: 6443}
+
+serviceMonitor:
+  # -- Create a ServiceMonitor for the Prometheus Operator. See [Monitoring](monitoring.md).
+  enabled: false
+  # -- Labels that your Prometheus selects ServiceMonitors by.
+  labels: {}
+  # -- Further fields of its endpoint, such as `interval` or `relabelings`.
+  endpoint: {}
+
+prometheusRule:
+  # -- Create a PrometheusRule with the [alerts](monitoring.md#alerts).
+  enabled: false
+  # -- Labels that your Prometheus selects rules by.
+  labels: {}
+
+dashboard:
+  # -- Create a ConfigMap with the Grafana dashboard.
+  enabled: false
+  # -- Labels that Grafana's sidecar selects dashboards by. Default: `grafana_dashboard: "1"`.
+  labels:
+    grafana_dashboard: "1"
+  # -- Annotations on that ConfigMap alone, such as the sidecar's folder.
+  annotations: {}
