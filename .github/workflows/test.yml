@@ -1,0 +1,54 @@
+name: Test
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  workflow_call:
+
+permissions:
+  contents: read
+
+jobs:
+  lint:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+      - uses: ./.github/actions/tools
+      - run: scripts/tools lint >>"$GITHUB_PATH"
+      - run: cargo fmt --check
+      - run: cargo clippy --locked --all-targets -- -D warnings
+      - run: git grep -lE '^#!.*sh$' -- ':!*.md' ':!*.rs' | xargs shellcheck
+      - run: actionlint
+      - run: scripts/generate --check
+
+  test:
+    name: Kubernetes ${{ matrix.kubernetes }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        kubernetes: [1.25.3, 1.30.3, 1.34.3]
+    steps:
+      - uses: actions/checkout@v5
+      - uses: ./.github/actions/tools
+      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends docker-registry lua5.1 prometheus
+      # Upstream's releases are not in this repository, so the tests that need them are listed as skipped.
+      - run: scripts/test
+        env:
+          KUBERNETES_VERSION: ${{ matrix.kubernetes }}
+
+  pod:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    env:
+      IMAGE: localhost/karpenter-crd-operator:test
+    steps:
+      - uses: actions/checkout@v5
+      - uses: ./.github/actions/tools
+      - run: docker build -t "$IMAGE" .
+      - run: kind create cluster --kubeconfig "$RUNNER_TEMP/kubeconfig" --wait 2m
+      - run: kind load docker-image "$IMAGE"
+      - run: scripts/test-pod "$RUNNER_TEMP/kubeconfig" "$IMAGE"
