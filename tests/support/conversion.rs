@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{KUBELET_ANNOTATION, take, text};
 
-pub(super) fn convert(mut object: Value, api_version: &str) -> Value {
+pub fn convert(mut object: Value, api_version: &str) -> Value {
     if object["apiVersion"] != api_version {
         let to_v1 = api_version.ends_with("/v1");
         match (text(&object["kind"]), to_v1) {

@@ -35,6 +35,6 @@ mod workload;
 pub use serde_json::{Value, json};
 
 pub use self::{
-    api::*, audit::*, chart::*, cluster::*, crds::*, crdsync::*, net::*, objects::*, operator::*, pki::*, process::*,
-    registry::*, releases::*, server::*, tools::*, wait::*, webhook::*, workload::*,
+    api::*, audit::*, chart::*, cluster::*, conversion::*, crds::*, crdsync::*, net::*, objects::*, operator::*,
+    pki::*, process::*, registry::*, releases::*, server::*, tools::*, wait::*, webhook::*, workload::*,
 };

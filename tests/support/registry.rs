@@ -80,7 +80,7 @@ impl Registry {
 
     /// How often a path, such as `/manifests/1.9.0`, has been fetched by a client other than Helm.
     pub fn fetches(&self, path: &str) -> usize {
-        let log = self.process.as_ref().map(Daemon::log).unwrap_or_default();
+        let log = std::fs::read_to_string(self.folder.path().join("log")).unwrap();
         let served = format!("{path} HTTP/");
         log.lines().filter(|line| line.contains("\"GET ") && line.contains(&served) && !line.contains("Helm/")).count()
     }
