@@ -157,6 +157,8 @@ fn once_served(request: impl FnMut() -> Answer) -> Value {
 fn retrying(passing: &[u16], mut request: impl FnMut() -> Answer) -> Value {
     let answer = eventually("the API server takes the request", || match request() {
         Err(refusal) if passing.contains(&refusal.code) => Err(refusal),
+        // Kubernetes 1.25 has a data race in evaluating CEL rules, which parallel writes set off.
+        Err(refusal) if refusal.message.contains("internal error: runtime error") => Err(refusal),
         answer => Ok(answer),
     });
     match answer {
