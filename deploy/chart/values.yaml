@@ -47,6 +47,13 @@ leaseSeconds: 15
 guards:
   # -- Refuse to delete a Karpenter CRD while NodeClaims exist. Both [guards](guards.md) are left out below Kubernetes 1.30.
   crdDeletion: true
+  # -- The CRDs that it covers. Default: NodeClaim, NodePool, NodeOverlay, and the NodeClass of AWS and of Azure.
+  crds:
+    - nodeclaims.karpenter.sh
+    - nodepools.karpenter.sh
+    - nodeoverlays.karpenter.sh
+    - ec2nodeclasses.karpenter.k8s.aws
+    - aksnodeclasses.karpenter.azure.com
   # -- Refuse to move Karpenter to a version that the operator would block.
   upgrade: true
 

@@ -275,12 +275,12 @@ spec:
         apiVersions: [v1]
         resources: [customresourcedefinitions]
         operations: [DELETE]
+        # A policy is evaluated once for each NodeClaim, which would slow down the deletion of other CRDs.
+        # A request to delete a collection has the empty name.
+        resourceNames: ["nodeclaims.karpenter.sh","nodepools.karpenter.sh","nodeoverlays.karpenter.sh","ec2nodeclasses.karpenter.k8s.aws","aksnodeclasses.karpenter.azure.com",""]
   matchConditions:
-    - name: karpenter-crd
-      expression: oldObject.spec.group.startsWith('karpenter.')
-    # No NodeClaim depends on the alpha APIs, and they are meant to be deleted after 0.32.
-    - name: not-retired
-      expression: "!(oldObject.spec.names.kind in ['Provisioner', 'Machine', 'AWSNodeTemplate'])"
+    - name: guarded-crd
+      expression: 'oldObject.metadata.name in ["nodeclaims.karpenter.sh","nodepools.karpenter.sh","nodeoverlays.karpenter.sh","ec2nodeclasses.karpenter.k8s.aws","aksnodeclasses.karpenter.azure.com"]'
     - name: version-is-alive
       expression: "!(oldObject.spec.names.kind in ['NodeClaim', 'NodePool', 'EC2NodeClass'] && oldObject.status.storedVersions == ['v1beta1'])"
   validations:
@@ -311,12 +311,12 @@ spec:
         apiVersions: [v1]
         resources: [customresourcedefinitions]
         operations: [DELETE]
+        # A policy is evaluated once for each NodeClaim, which would slow down the deletion of other CRDs.
+        # A request to delete a collection has the empty name.
+        resourceNames: ["nodeclaims.karpenter.sh","nodepools.karpenter.sh","nodeoverlays.karpenter.sh","ec2nodeclasses.karpenter.k8s.aws","aksnodeclasses.karpenter.azure.com",""]
   matchConditions:
-    - name: karpenter-crd
-      expression: oldObject.spec.group.startsWith('karpenter.')
-    # No NodeClaim depends on the alpha APIs, and they are meant to be deleted after 0.32.
-    - name: not-retired
-      expression: "!(oldObject.spec.names.kind in ['Provisioner', 'Machine', 'AWSNodeTemplate'])"
+    - name: guarded-crd
+      expression: 'oldObject.metadata.name in ["nodeclaims.karpenter.sh","nodepools.karpenter.sh","nodeoverlays.karpenter.sh","ec2nodeclasses.karpenter.k8s.aws","aksnodeclasses.karpenter.azure.com"]'
     - name: version-is-alive
       expression: "oldObject.spec.names.kind in ['NodeClaim', 'NodePool', 'EC2NodeClass'] && 'v1beta1' in oldObject.status.storedVersions"
   validations:

@@ -23,12 +23,12 @@ while the CRD's storedVersions say that its version is alive. Only these CRDs sh
         apiVersions: [v1]
         resources: [customresourcedefinitions]
         operations: [DELETE]
+        # A policy is evaluated once for each NodeClaim, which would slow down the deletion of other CRDs.
+        # A request to delete a collection has the empty name.
+        resourceNames: {{ append $.Values.guards.crds "" | toJson }}
   matchConditions:
-    - name: karpenter-crd
-      expression: oldObject.spec.group.startsWith('karpenter.')
-    # No NodeClaim depends on the alpha APIs, and they are meant to be deleted after 0.32.
-    - name: not-retired
-      expression: "!(oldObject.spec.names.kind in ['Provisioner', 'Machine', 'AWSNodeTemplate'])"
+    - name: guarded-crd
+      expression: {{ print "oldObject.metadata.name in " (toJson $.Values.guards.crds) | squote }}
     - name: version-is-alive
       expression: {{ quote $isAlive }}
   validations:
