@@ -1,0 +1,191 @@
+//! The CRDSync resource. The doc comments on its fields are what `kubectl explain` shows.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::{CustomResource, KubeSchema};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::finding::StoredFinding;
+
+/// The operator's name: of its Lease, its Events and its own writes.
+pub const OPERATOR: &str = "karpenter-crd-operator";
+
+const LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+const SUBDOMAIN: &str = "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
+
+/// Which Deployment to follow, and where its CRDs come from. An empty spec means "find Karpenter".
+#[derive(CustomResource, KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[kube(
+    group = "karpenter-crd-operator.dev",
+    version = "v1alpha1",
+    kind = "CRDSync",
+    plural = "crdsyncs",
+    status = "Status",
+    doc = "Keeps a set of CRDs in step with the version of a Deployment.",
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name":"Controller","type":"string","jsonPath":".status.controllerVersion"}"#,
+    printcolumn = r#"{"name":"CRDs","type":"string","jsonPath":".status.crdVersion"}"#,
+    printcolumn = r#"{"name":"Upgradeable","type":"string","jsonPath":".status.conditions[?(@.type==\"Upgradeable\")].status"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#
+)]
+#[serde(rename_all = "camelCase")]
+#[x_kube(validation = Rule::new(
+    "!has(self.groups) || size(self.groups) == 0 || self.groups.exists(g, g.startsWith('karpenter.')) \
+     || (has(self.deployment) && has(self.deployment.name) && has(self.source) && has(self.source.url))"
+).message("a sync for another add-on needs spec.deployment.name and spec.source.url"))]
+pub struct Spec {
+    /// The Deployment to follow. By default, the one labelled app.kubernetes.io/name=karpenter.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deployment: Option<DeploymentRef>,
+    /// Where releases come from. By default, the operator's --source, then the provider's public registry.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<SourceRef>,
+    /// A release to use instead of the Deployment's, such as 1.14.1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64))]
+    #[x_kube(validation = Rule::new("self.matches('^v?[0-9]+[.][0-9]+[.][0-9]+(-[0-9A-Za-z.-]+)?$')")
+        .message("must be a full version, such as 1.14.1"))]
+    pub version: Option<String>,
+    /// The API groups that this sync owns. By default, those that start with "karpenter.".
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), inner(length(max = 253), pattern(SUBDOMAIN)))]
+    pub groups: Vec<String>,
+    /// The Helm release that may adopt the CRDs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub helm: Option<HelmRef>,
+    /// Whether CRDs of a newer release go back to the Deployment's: Never (the default) or WhenLossless.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub downgrade: Option<Downgrade>,
+    /// Keep reporting, and write no CRD and no object.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suspend: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct DeploymentRef {
+    /// The Deployment's namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63), pattern(LABEL))]
+    pub namespace: Option<String>,
+    /// The Deployment's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), pattern(SUBDOMAIN))]
+    pub name: Option<String>,
+    /// The container whose image tag is the version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63), pattern(LABEL))]
+    pub container: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, KubeSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SourceRef {
+    /// oci://HOST/PATH, a folder, or an https:// address that contains {version}.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 2048))]
+    #[x_kube(validation = Rule::new(
+        "!self.contains('://') || self.startsWith('oci://') || (self.matches('^https?://') && self.contains('{version}'))"
+    ).message("must be oci://HOST/PATH, a folder, or an https:// address that contains {version}"))]
+    pub url: Option<String>,
+    /// A Docker-config Secret in the operator's namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), pattern(SUBDOMAIN))]
+    pub pull_secret: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HelmRef {
+    /// By default, the release that already owns the CRDs, then karpenter-crd.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 53), pattern(SUBDOMAIN))]
+    pub release_name: Option<String>,
+    /// By default, that of the release that already owns the CRDs, then the Deployment's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63), pattern(LABEL))]
+    pub release_namespace: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Downgrade {
+    Never,
+    WhenLossless,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    /// The generation of the spec that this status describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// The version that the Deployment runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub controller_version: Option<String>,
+    /// The release that the installed CRDs belong to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub crd_version: Option<String>,
+    /// The Deployment being followed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deployment: Option<DeploymentRef>,
+    /// The CRDs that this sync manages.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub crds: Vec<String>,
+    /// How far a storage migration has come.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub migration: Option<MigrationProgress>,
+    /// What stands in the way.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub blockers: Vec<StoredFinding>,
+    /// What deserves a look.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<StoredFinding>,
+    /// Versions that the Deployment cannot safely move to. The upgrade guard reads them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub refused_versions: Vec<RefusedVersions>,
+    /// Ready, Reconciling, Stalled and Upgradeable.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct MigrationProgress {
+    /// The CRD whose objects are being rewritten.
+    pub crd: String,
+    pub done: i64,
+    pub total: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct RefusedVersions {
+    /// The first refused version.
+    pub from: String,
+    /// The first version past the range. Absent when the range has no end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub below: Option<String>,
+    pub reason: String,
+    pub message: String,
+}
+
+impl Spec {
+    pub fn suspended(&self) -> bool {
+        self.suspend == Some(true)
+    }
+
+    pub fn allows_downgrade(&self) -> bool {
+        self.downgrade == Some(Downgrade::WhenLossless)
+    }
+}
+
+/// The CRDSync CRD, as `run` applies it and `crds/` holds it.
+pub fn definition() -> serde_json::Value {
+    use kube::CustomResourceExt as _;
+    let mut crd = serde_json::json!(CRDSync::crd());
+    let root = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+    // A CRDSync may leave its spec out, and until a status is written, kstatus must not read it as done.
+    root["properties"]["spec"]["default"] = serde_json::json!({});
+    root["properties"]["status"]["default"] = serde_json::json!({"observedGeneration": -1});
+    crd
+}

@@ -1,0 +1,162 @@
+//! The command line. `docs/cli.md` is its reference.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
+
+use crate::engine::Settings;
+use crate::observe::{SourceOptions, pinned_version};
+use crate::source::Location;
+use crate::version::Version;
+
+/// Keeps Karpenter's CRDs in step with its Deployment, without losing a stored value.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "\
+Examples:
+  karpenter-crd-operator plan --to 1.14.1   See what an upgrade would change, and what blocks it
+  karpenter-crd-operator sync               Bring the CRDs in step with the Deployment, once
+  karpenter-crd-operator run                Keep them in step
+
+Exit status: 0 done or safe, 1 could not run, 2 wrong usage, 3 blocked by a safety rule."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the operator: follow every CRDSync, and serve /healthz, /readyz and /metrics
+    #[command(after_help = "\
+Examples:
+  karpenter-crd-operator run
+  karpenter-crd-operator run --source oci://registry.example/karpenter/karpenter --log-format json")]
+    Run(Run),
+    /// Bring the CRDs in step once, migrate stored objects, and exit
+    #[command(after_help = "\
+Examples:
+  karpenter-crd-operator sync
+  karpenter-crd-operator sync --to 1.14.1 --source ./charts    Before the controller is upgraded
+  karpenter-crd-operator sync --to 1.7.0 --allow-downgrade     Only if no stored value is lost")]
+    Sync {
+        #[command(flatten)]
+        once: Once,
+        /// How long to keep trying while a conversion webhook or the API server is failing
+        #[arg(long, value_name = "N", default_value_t = 120, value_parser = value_parser!(u64).range(..=86_400))]
+        wait_seconds: u64,
+    },
+    /// Say what sync would do and what stands in the way; change nothing
+    #[command(after_help = "\
+Examples:
+  karpenter-crd-operator plan --to 1.14.1
+  karpenter-crd-operator plan -f crdsync.yaml -o json | jq .blockers")]
+    Plan {
+        #[command(flatten)]
+        once: Once,
+        /// The form of the plan
+        #[arg(short, long, value_enum, value_name = "FORMAT", default_value_t = Format::Text)]
+        output: Format,
+    },
+    /// Print the CRDSync CRD
+    Crd,
+    /// Print shell completions
+    #[command(after_help = "Examples:\n  source <(karpenter-crd-operator completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub struct Common {
+    /// Where Karpenter's releases come from: oci://HOST/PATH, a folder, or https://…{version}…
+    #[arg(long, value_name = "S")]
+    pub source: Option<String>,
+    /// PEM certificates to trust for the source, beside the system's
+    #[arg(long, value_name = "FILE")]
+    pub ca_file: Option<PathBuf>,
+    /// A Docker config.json with the source's password
+    #[arg(long, value_name = "FILE")]
+    pub registry_config: Option<PathBuf>,
+    /// The kubeconfig to use instead of KUBECONFIG or ~/.kube/config
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to use
+    #[arg(long, value_name = "NAME")]
+    pub context: Option<String>,
+    /// The namespace of pull secrets and the Lease [default: the Pod's, or the context's]
+    #[arg(long, value_name = "NAME")]
+    pub namespace: Option<String>,
+    /// How long API servers get to switch storage after a CRD write, before objects are rewritten
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u64).range(1..=3600))]
+    pub settle_seconds: u64,
+}
+
+impl Common {
+    pub fn settings(&self) -> crate::finding::Result<Settings> {
+        // Checked here and not by clap, whose message would repeat an address with a password in it.
+        self.source.as_deref().map(Location::parse).transpose()?;
+        let source = SourceOptions {
+            default: self.source.clone(),
+            ca_file: self.ca_file.clone(),
+            registry_config: self.registry_config.clone(),
+        };
+        Ok(Settings { source, settle: Duration::from_secs(self.settle_seconds) })
+    }
+}
+
+#[derive(Args)]
+pub struct Once {
+    /// Use this release instead of the Deployment's
+    #[arg(long, value_name = "VERSION", value_parser = |text: &str| pinned_version(text).map_err(|error| error.to_string()))]
+    pub to: Option<Version>,
+    /// Take CRDs of a newer release back, if no stored value is lost
+    #[arg(long)]
+    pub allow_downgrade: bool,
+    /// Take the spec from a CRDSync in this file, or from standard input with -
+    #[arg(short, long = "filename", value_name = "CRDSYNC.yaml")]
+    pub file: Option<PathBuf>,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub common: Common,
+    /// Where to serve /healthz, /readyz and /metrics
+    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8080", value_parser = address)]
+    pub listen: SocketAddr,
+    /// Do not create the CRDSync "karpenter" when there is no CRDSync at all
+    #[arg(long)]
+    pub no_default_crdsync: bool,
+    /// Work without the Lease; safe only with one replica
+    #[arg(long)]
+    pub no_leader_election: bool,
+    /// How long the Lease outlives its holder
+    #[arg(long, value_name = "N", default_value_t = 15, value_parser = value_parser!(u64).range(2..=3600))]
+    pub lease_seconds: u64,
+    /// The form of log lines
+    #[arg(long, value_enum, value_name = "FORMAT", default_value_t = Format::Text)]
+    pub log_format: Format,
+    /// error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    pub log_level: tracing::Level,
+}
+
+/// `:8080` is how most operators are told to listen on every address.
+fn address(text: &str) -> Result<SocketAddr, String> {
+    use std::net::ToSocketAddrs as _;
+    let full = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
+    full.to_socket_addrs()
+        .ok()
+        .and_then(|mut all| all.next())
+        .ok_or("give a host and a port, as in 0.0.0.0:8080".into())
+}

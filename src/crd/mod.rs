@@ -1,0 +1,212 @@
+//! CRDs as values: those of a release and those in a cluster, and the pure questions asked of them.
+
+pub mod diff;
+pub mod installed;
+pub mod managed_fields;
+mod normalize;
+pub mod prune;
+pub mod validate;
+
+use std::collections::BTreeMap;
+use std::io::{Read as _, Write as _};
+
+use flate2::Compression;
+pub use installed::Installed;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+pub use normalize::Dialect;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::cluster::Resource;
+use crate::finding::named;
+
+pub type Labels = BTreeMap<String, String>;
+
+/// `sha256:HEX`, as OCI registries write it.
+pub fn sha256(bytes: &[u8]) -> String {
+    format!("sha256:{}", hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes)))
+}
+
+/// How a CRD is named in a message.
+pub fn titled(name: &str) -> String {
+    named("CRD", None, name)
+}
+
+/// The API group in a CRD's name.
+pub fn group_of(name: &str) -> &str {
+    name.split_once('.').map_or("", |(_, group)| group)
+}
+
+/// The content of a CRD, in the form that the API server stores it.
+#[derive(Clone, Debug)]
+pub struct Definition {
+    pub name: String,
+    pub kind: String,
+    pub versions: Vec<ApiVersion>,
+    /// Kept apart from the rest of the spec, since it depends on the cluster as well as on the release.
+    pub conversion: Value,
+    pub labels: Labels,
+    pub annotations: Labels,
+    /// Of the spec without `conversion`. Equal digests mean equal CRDs.
+    pub digest: String,
+    /// The spec with an empty list of versions: enough to tell which of its fields are set.
+    pub outline: Value,
+    /// The spec as deflated JSON: a parsed schema takes fifty times the memory, and is seldom needed.
+    packed: Box<[u8]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct ApiVersion {
+    pub name: String,
+    pub served: bool,
+    pub storage: bool,
+    #[serde(default)]
+    subresources: Value,
+}
+
+impl ApiVersion {
+    pub fn has_status(&self) -> bool {
+        self.subresources["status"].is_object()
+    }
+}
+
+impl Definition {
+    /// Reads a CustomResourceDefinition document. The error is worded to follow a file's name.
+    pub fn new(mut document: Value, dialect: Dialect) -> Result<Self, String> {
+        let name = document["metadata"]["name"].as_str().ok_or("has a CRD without metadata.name")?.to_owned();
+        let wrong = |what: &dyn std::fmt::Display| format!("has a broken {}: {what}", titled(&name));
+        if document["apiVersion"] != "apiextensions.k8s.io/v1" {
+            return Err(wrong(&"its apiVersion is not apiextensions.k8s.io/v1"));
+        }
+        let meta = ObjectMeta::deserialize(&document["metadata"]).map_err(|error| wrong(&error))?;
+        let mut spec = document["spec"].take();
+        let conversion = normalize::spec(&mut spec, dialect);
+        let versions = Vec::<ApiVersion>::deserialize(&spec["versions"]);
+        let versions = versions.map_err(|error| wrong(&format!("spec.versions: {error}")))?;
+        if versions.iter().filter(|version| version.storage).count() != 1 {
+            return Err(wrong(&"it needs exactly one storage version"));
+        }
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        // These go into request paths, so nothing but a DNS name may pass.
+        let dns = |name: &str| name.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b"-.".contains(&b));
+        if name != format!("{}.{}", text(&spec["names"]["plural"]), text(&spec["group"]))
+            || !dns(&name)
+            || !versions.iter().all(|version| dns(&version.name))
+        {
+            return Err(wrong(&"its name must be spec.names.plural and spec.group, in lower case"));
+        }
+        let json = spec.to_string();
+        let mut packer = flate2::write::DeflateEncoder::new(Vec::new(), Compression::fast());
+        let packed = packer.write_all(json.as_bytes()).and_then(|()| packer.finish()).map_err(|error| wrong(&error))?;
+        spec["versions"] = json!([]);
+        Ok(Self {
+            kind: text(&spec["names"]["kind"]),
+            outline: spec,
+            name,
+            versions,
+            conversion,
+            labels: meta.labels.unwrap_or_default(),
+            annotations: meta.annotations.unwrap_or_default(),
+            digest: sha256(json.as_bytes()),
+            packed: packed.into(),
+        })
+    }
+
+    /// The spec without `conversion`.
+    #[expect(clippy::expect_used, reason = "the bytes were packed from JSON in `new`")]
+    pub fn spec(&self) -> Value {
+        let mut json = Vec::new();
+        flate2::read::DeflateDecoder::new(&*self.packed).read_to_end(&mut json).expect("the spec inflates");
+        serde_json::from_slice(&json).expect("the spec is JSON")
+    }
+
+    /// The schema of each API version.
+    pub fn schemas(&self) -> BTreeMap<String, Value> {
+        let mut spec = self.spec();
+        let schema = |(index, version): (usize, &ApiVersion)| {
+            (version.name.clone(), spec["versions"][index]["schema"]["openAPIV3Schema"].take())
+        };
+        self.versions.iter().enumerate().map(schema).collect()
+    }
+
+    pub fn version(&self, name: &str) -> Option<&ApiVersion> {
+        self.versions.iter().find(|version| version.name == name)
+    }
+
+    pub fn serves(&self, name: &str) -> bool {
+        self.version(name).is_some_and(|version| version.served)
+    }
+
+    pub fn served(&self) -> impl Iterator<Item = &str> {
+        self.versions.iter().filter(|version| version.served).map(|version| version.name.as_str())
+    }
+
+    /// Each version as `group/version`.
+    pub fn api_versions(&self) -> Vec<String> {
+        self.versions.iter().map(|version| format!("{}/{}", group_of(&self.name), version.name)).collect()
+    }
+
+    pub fn storage(&self) -> &str {
+        self.versions.iter().find(|version| version.storage).map_or("", |version| &version.name)
+    }
+
+    /// The served version through which objects are read with the least conversion.
+    pub fn readable(&self) -> Option<&str> {
+        Some(self.storage()).filter(|storage| self.serves(storage)).or_else(|| self.served().next())
+    }
+
+    pub fn has_webhook(&self) -> bool {
+        self.conversion["strategy"] == "Webhook"
+    }
+
+    /// The objects of this CRD, as seen through one API version.
+    pub fn resource(&self, version: &str) -> Resource {
+        let (plural, group) = self.name.split_once('.').unwrap_or_default();
+        Resource::new(group, version, plural, &self.kind)
+    }
+
+    /// This CRD with some versions of `old` added, neither served nor stored.
+    ///
+    /// The API server lets a version go only after it has left `status.storedVersions`, and it can only
+    /// leave that list once another version is the stored one. This is the state in between.
+    pub fn with_retired(&self, old: &Self, retired: &[&str]) -> Result<Self, String> {
+        let (mut spec, old_spec) = (self.spec(), old.spec());
+        let mut versions = items(&spec["versions"]).to_vec();
+        versions.retain(|version| !retired.iter().any(|name| version["name"] == *name));
+        for name in retired {
+            let mut version = items(&old_spec["versions"]).iter().find(|version| version["name"] == *name).cloned();
+            if let Some(version) = &mut version {
+                version["served"] = false.into();
+                version["storage"] = false.into();
+            }
+            versions.extend(version);
+        }
+        spec["versions"] = versions.into();
+        spec["conversion"] = self.conversion.clone();
+        let metadata = json!({"name": self.name, "labels": self.labels, "annotations": self.annotations});
+        Self::new(document(metadata, spec), Dialect::LATEST)
+    }
+}
+
+/// A whole CustomResourceDefinition document.
+pub fn document(metadata: Value, spec: Value) -> Value {
+    let mut document = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"});
+    document["metadata"] = metadata;
+    document["spec"] = spec;
+    document
+}
+
+/// The elements of a JSON array; none for anything else.
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The entries of a JSON object; none for anything else.
+pub fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+/// The path of a field below `parent`, as messages show it.
+pub fn child_path(parent: &str, key: &str) -> String {
+    if parent.is_empty() { key.to_owned() } else { format!("{parent}.{key}") }
+}

@@ -1,0 +1,104 @@
+//! Reads installed CRDs, each in full only when it has changed.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use tokio::sync::{OnceCell, watch};
+
+use super::Metadata;
+use crate::cluster::{Cluster, Pages, Resource};
+use crate::crd::Installed;
+use crate::finding::{Finding, Reason, Result};
+
+/// The resource version of every CRD in the cluster, by name.
+pub type Index = BTreeMap<String, String>;
+
+pub struct CrdReader {
+    cluster: Cluster,
+    /// Kept current by a watch. Without one, the names are listed once.
+    watched: Option<watch::Receiver<Index>>,
+    listed: OnceCell<BTreeSet<String>>,
+    /// Off after a write, when the watch may not have caught up.
+    trusts_watch: Cell<bool>,
+    known: RefCell<BTreeMap<String, Rc<Installed>>>,
+}
+
+impl CrdReader {
+    /// A CRD's metadata can hold a whole copy of it, in kubectl's annotation.
+    pub const PAGE_SIZE: usize = 50;
+
+    pub fn new(cluster: Cluster, watched: Option<watch::Receiver<Index>>) -> Self {
+        Self { cluster, watched, listed: OnceCell::new(), trusts_watch: Cell::new(false), known: RefCell::default() }
+    }
+
+    pub fn trust_watch(&self, trust: bool) {
+        self.trusts_watch.set(trust);
+    }
+
+    /// Whether the index shows any of the chosen CRDs otherwise than they were last read.
+    pub fn differs_from(&self, index: &Index, chosen: impl Fn(&str) -> bool) -> bool {
+        let known = self.known.borrow();
+        known
+            .iter()
+            .any(|(name, crd)| chosen(name) && index.get(name).is_none_or(|version| version != crd.resource_version()))
+            || index.keys().any(|name| chosen(name) && !known.contains_key(name))
+    }
+
+    pub async fn names(&self) -> Result<BTreeSet<String>> {
+        if let Some(index) = &self.watched {
+            let index = index.borrow();
+            self.known.borrow_mut().retain(|name, _| index.contains_key(name));
+            return Ok(index.keys().cloned().collect());
+        }
+        let list = async || -> Result<_> {
+            let mut pages = Pages::new(&self.cluster, Resource::crds().list().metadata());
+            let mut names = BTreeSet::new();
+            while let Some(page) = pages.next().await? {
+                for item in page.items::<Metadata>() {
+                    names.extend(item?.metadata.name);
+                }
+            }
+            Ok(names)
+        };
+        self.listed.get_or_try_init(list).await.cloned()
+    }
+
+    /// Those of the named CRDs that exist.
+    pub async fn read(&self, names: impl Iterator<Item = &String>) -> Result<BTreeMap<String, Rc<Installed>>> {
+        let found = futures::future::try_join_all(names.map(|name| self.one(name))).await?;
+        Ok(found.into_iter().flatten().map(|crd| (crd.def.name.clone(), crd)).collect())
+    }
+
+    async fn one(&self, name: &str) -> Result<Option<Rc<Installed>>> {
+        let known = self.known.borrow().get(name).cloned();
+        let get = Resource::crds().get(name);
+        if let Some(known) = known {
+            let current = match self.watched.as_ref().filter(|_| self.trusts_watch.get()) {
+                Some(index) => index.borrow().get(name).cloned(),
+                None => self
+                    .cluster
+                    .find::<Metadata>(&get.clone().metadata())
+                    .await?
+                    .and_then(|crd| crd.metadata.resource_version),
+            };
+            if current.as_deref() == Some(known.resource_version()) {
+                return Ok(Some(known));
+            }
+        }
+        let unreadable = |cause| {
+            Finding::new(Reason::ClusterUnavailable, format!("The cluster {cause}"), "Inspect that CRD with kubectl")
+        };
+        let crd = self.cluster.find(&get).await?.map(Installed::new).transpose().map_err(unreadable)?.map(Rc::new);
+        match &crd {
+            Some(crd) => self.known.borrow_mut().insert(name.to_owned(), crd.clone()),
+            None => self.known.borrow_mut().remove(name),
+        };
+        Ok(crd)
+    }
+
+    /// Drops a CRD that is about to change, which spares asking whether it has.
+    pub fn forget(&self, name: &str) {
+        self.known.borrow_mut().remove(name);
+    }
+}

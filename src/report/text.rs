@@ -1,0 +1,155 @@
+//! Plans and findings for a terminal. The stream that prints them drops the colours anywhere else.
+
+use anstyle::{AnsiColor, Style};
+use serde_json::Value;
+
+use super::counted;
+use super::summary::{CrdSummary, Summary, Verdict};
+use crate::crd::diff::{Change, Kind};
+use crate::finding::{Class, Finding, plain, shortened};
+use crate::observe::VersionFrom;
+use crate::plan::Action;
+
+const BOLD: Style = Style::new().bold();
+const GREEN: Style = AnsiColor::Green.on_default();
+const YELLOW: Style = AnsiColor::Yellow.on_default();
+const RED: Style = AnsiColor::Red.on_default();
+/// The most that a value or a rule takes of a line. The JSON has them whole.
+const VALUE_WIDTH: usize = 110;
+
+/// All text passes through here, so that none from a cluster or a source can steer the terminal.
+fn paint(style: Style, text: impl AsRef<str>) -> String {
+    format!("{style}{}{style:#}", plain(text.as_ref()))
+}
+
+pub fn finding(finding: &Finding, is_warning: bool) -> String {
+    let (style, word) = match finding.reason.class() {
+        _ if is_warning => (YELLOW, "Warning"),
+        Class::Blocked | Class::Waiting => (RED, "Blocked"),
+        _ => (RED, "Error"),
+    };
+    format!(
+        "{} {}\n  {}",
+        paint(style.bold(), format!("{word} ({}):", finding.reason)),
+        finding.message,
+        finding.remedy
+    )
+}
+
+pub fn route(route: &[String]) -> Option<String> {
+    (!route.is_empty()).then(|| paint(BOLD, format!("Route: {}", route.join(" → "))))
+}
+
+pub fn plan(summary: &Summary) -> String {
+    let mut sections = vec![heading(summary)];
+    sections.extend(summary.crds.iter().map(crd));
+    if !summary.crds.is_empty() {
+        let count = |action| summary.crds.iter().filter(|crd| crd.action == action).count();
+        let objects = |of: fn(&CrdSummary) -> usize| summary.crds.iter().map(of).sum::<usize>();
+        let work = format!(
+            "{} to create, {} to update, {} to adopt; {} to migrate, {} to mend.",
+            count(Action::Create),
+            count(Action::Update),
+            count(Action::Adopt),
+            counted(objects(|crd| crd.objects_to_migrate), "object"),
+            objects(|crd| crd.objects_to_mend),
+        );
+        let total = match summary.outcome {
+            Verdict::Unchanged => paint(GREEN.bold(), "No changes."),
+            Verdict::Changes => paint(BOLD, format!("Plan: {work}")),
+            Verdict::Blocked | Verdict::Failed => paint(RED.bold(), format!("Plan, held back: {work}")),
+        };
+        sections.push([total].into_iter().chain(route(&summary.route)).collect());
+    }
+    // An error goes to standard error instead.
+    let blockers = summary.blockers.iter().skip(usize::from(summary.outcome == Verdict::Failed));
+    sections.push(blockers.map(|blocker| finding(blocker, false)).collect());
+    sections.push(summary.warnings.iter().map(|warning| finding(warning, true)).collect());
+    sections
+        .iter()
+        .filter(|lines| !lines.is_empty())
+        .map(|lines| lines.join("\n") + "\n")
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+fn heading(summary: &Summary) -> Vec<String> {
+    let deployment = summary.deployment.clone().map(|deployment| {
+        let [namespace, name, container] =
+            [deployment.namespace, deployment.name, deployment.container].map(Option::unwrap_or_default);
+        let version = match summary.controller_version.as_ref().zip(summary.version_from) {
+            Some((version, VersionFrom::ImageTag)) => format!("{version}, by the image tag of container {container}"),
+            Some((version, VersionFrom::Label)) => format!("{version}, by the label app.kubernetes.io/version"),
+            None => "an unknown version".into(),
+        };
+        format!("Deployment {namespace}/{name} runs {version}")
+    });
+    let wanted = summary
+        .target_version
+        .as_ref()
+        .zip(summary.source.as_ref())
+        .map(|(target, source)| format!("{target}, from {source}"));
+    let installed = summary.installed_version.as_ref().map(ToString::to_string);
+    let rows = [("Controller:", deployment), ("CRDs now:", installed), ("CRDs wanted:", wanted)];
+    rows.into_iter()
+        .filter_map(|(label, text)| Some(format!("{} {}", paint(BOLD, format!("{label:12}")), plain(&text?))))
+        .collect()
+}
+
+fn crd(crd: &CrdSummary) -> Vec<String> {
+    let (sign, style, fate) = match crd.action {
+        Action::Create => ('+', GREEN, "will be created".into()),
+        Action::Update if crd.changes.is_empty() => ('~', YELLOW, "will be updated, in wording only".into()),
+        Action::Update => ('~', YELLOW, "will be updated".into()),
+        Action::Adopt => ('~', YELLOW, "will get its labels and annotations".into()),
+        Action::None => ('=', Style::new(), "is up to date".into()),
+        Action::Ahead => ('=', Style::new(), format!("is of the newer release {}, and stays", crd.release)),
+        Action::Leave => ('=', Style::new(), "is not ours, and stays; the release differs by".to_owned()),
+    };
+    let fate = if crd.changes.is_empty() { fate.split(';').next().unwrap_or_default() } else { &fate };
+    let mut lines = vec![paint(style.bold(), format!("{sign} {} {fate}", crd.name))];
+    lines.extend(crd.changes.iter().map(change));
+    lines.extend(
+        crd.migrates.then(|| {
+            format!("    {} will be migrated to the storage version", counted(crd.objects_to_migrate, "object"))
+        }),
+    );
+    lines.extend(
+        (crd.objects_to_mend > 0)
+            .then(|| format!("    {} will have managedFields mended", counted(crd.objects_to_mend, "object"))),
+    );
+    lines
+}
+
+fn change(change: &Change) -> String {
+    let shown = |value: &Value| match value {
+        Value::Null => "none".to_owned(),
+        Value::String(text) if !text.is_empty() => shortened(text, VALUE_WIDTH),
+        other => shortened(&other.to_string(), VALUE_WIDTH),
+    };
+    let (from, to) = (shown(&change.from), shown(&change.to));
+    let place =
+        [change.api_version.as_deref(), change.path.as_deref()].into_iter().flatten().collect::<Vec<_>>().join(" ");
+    let (sign, text) = match change.kind {
+        Kind::VersionAdded => ('+', format!("API version {place}")),
+        Kind::VersionRemoved => ('-', format!("API version {place}")),
+        Kind::StorageChanged => ('~', format!("storage version: {from} → {to}")),
+        Kind::ConversionChanged => ('~', format!("conversion: {from} → {to}")),
+        Kind::SettingChanged => ('~', format!("{place}: {from} → {to}")),
+        Kind::FieldAdded | Kind::FieldRemoved => (if change.kind == Kind::FieldAdded { '+' } else { '-' }, place),
+        Kind::EnumAdded => ('+', format!("{place}: value {to}")),
+        Kind::EnumRemoved => ('-', format!("{place}: value {from}")),
+        Kind::DefaultChanged => ('~', format!("{place}: default {from} → {to}")),
+        Kind::RuleAdded => ('+', format!("{place}: rule {to}")),
+        Kind::RuleRemoved => ('-', format!("{place}: rule {from}")),
+        Kind::ConstraintChanged => {
+            ('~', format!("{place}: {} {from} → {to}", change.keyword.as_deref().unwrap_or_default()))
+        }
+    };
+    let style = match sign {
+        '+' => GREEN,
+        '-' => RED,
+        _ => YELLOW,
+    };
+    format!("    {} {}", paint(style, sign.to_string()), plain(&text))
+}

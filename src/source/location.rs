@@ -1,0 +1,105 @@
+//! The address of a source, as users write it.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use url::Url;
+
+use super::http::is_safe;
+use crate::finding::{Finding, Reason, Result};
+
+pub const PLACEHOLDER: &str = "{version}";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Location {
+    Folder(PathBuf),
+    /// The registry and the repository, as an `https` address.
+    Oci(Url),
+    Web(String),
+}
+
+impl Location {
+    pub fn parse(text: &str) -> Result<Self> {
+        // The address is never quoted, since it may hold a password.
+        let wrong =
+            |cause: &str, remedy: &str| Finding::new(Reason::InvalidSpec, format!("The source {cause}"), remedy);
+        let forms = "Use oci://HOST/PATH, a folder, or an https:// address that contains {version}";
+        let text = text.trim();
+        let Some((scheme, rest)) = text.split_once("://") else {
+            return if text.is_empty() { Err(wrong("is empty", forms)) } else { Ok(Self::Folder(text.into())) };
+        };
+        let address = if scheme == "oci" {
+            format!("https://{}", rest.trim_end_matches('/'))
+        } else {
+            text.replace(PLACEHOLDER, "0")
+        };
+        let url = Url::parse(&address).map_err(|error| wrong(&format!("is not a valid address: {error}"), forms))?;
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err(wrong(
+                "has a password in its address",
+                "Put it in spec.source.pullSecret or --registry-config",
+            ));
+        }
+        let is_repository =
+            |path: &str| path.len() > 1 && path.bytes().all(|b| b.is_ascii_alphanumeric() || b"/._-".contains(&b));
+        match scheme {
+            "oci" if is_repository(url.path()) && url.query().is_none() => Ok(Self::Oci(url)),
+            "oci" => Err(wrong("is not a chart's repository", "Use oci://HOST/PATH, without a tag or a digest")),
+            "http" if !is_safe(&url) => {
+                Err(wrong("uses plain HTTP, so its CRDs could be altered on the way", "Use https://"))
+            }
+            "http" | "https" if text.contains(PLACEHOLDER) => Ok(Self::Web(text.into())),
+            "http" | "https" => {
+                Err(wrong("has no {version} in its address", "Put {version} where the release number goes"))
+            }
+            _ => Err(wrong("has an unknown scheme", forms)),
+        }
+    }
+}
+
+/// A query is left out, since it may hold a token.
+pub fn without_query(address: &str) -> &str {
+    address.split(['?', '#']).next().unwrap_or_default()
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Folder(path) => path.display().fmt(f),
+            Self::Oci(url) => write!(f, "oci://{}{}", url.authority(), url.path()),
+            Self::Web(template) => f.write_str(without_query(template)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_form_is_shown_without_secrets() {
+        for (text, shown) in [
+            ("oci://registry.example:5000/a/b/", "oci://registry.example:5000/a/b"),
+            ("https://files.example/v{version}/crds.yaml?token=s3cret", "https://files.example/v{version}/crds.yaml"),
+            ("http://127.0.0.1:80/{version}", "http://127.0.0.1:80/{version}"),
+            ("./releases", "./releases"),
+        ] {
+            assert_eq!(Location::parse(text).unwrap().to_string(), shown);
+        }
+    }
+
+    #[test]
+    fn wrong_addresses_name_the_cause() {
+        for (text, cause) in [
+            ("oci://me:s3cret@registry.example/a", "password"),
+            ("oci://registry.example/a:1.2.3", "without a tag"),
+            ("oci://registry.example", "repository"),
+            ("http://files.example/{version}", "plain HTTP"),
+            ("https://files.example/crds.yaml", "no {version}"),
+            ("s3://bucket/{version}", "unknown scheme"),
+        ] {
+            let message = Location::parse(text).unwrap_err().to_string();
+            assert!(message.contains(cause) && !message.contains("s3cret"), "{message}");
+        }
+    }
+}

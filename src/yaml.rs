@@ -1,0 +1,123 @@
+//! The one place where a user's or a source's bytes become Kubernetes documents.
+
+use serde_json::Value;
+
+/// The largest file that is read. Real CRD files reach 1.4 MB.
+pub const MAX_FILE_BYTES: usize = 8 << 20;
+const MAX_NODES: usize = 400_000;
+const MAX_ALIASED_NODES: usize = 50_000;
+/// Below the 128 levels at which JSON is refused when the same CRD comes back from the API server.
+const MAX_DEPTH: usize = 100;
+
+/// Why a file is unusable, worded to follow the file's name, and what to do about it.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Unreadable {
+    pub cause: String,
+    pub remedy: &'static str,
+}
+
+/// The documents of a YAML or JSON file, with empty ones dropped and each `List` opened.
+pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, Unreadable> {
+    if bytes.len() > MAX_FILE_BYTES {
+        let cause = format!("is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20);
+        return Err(Unreadable { cause, remedy: "Split it, or remove what is not a CRD" });
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if malformed {
+        return Err(Unreadable { cause: "is not UTF-8 text".into(), remedy: "Save it as UTF-8" });
+    }
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            max_nodes: MAX_NODES,
+            max_depth: MAX_DEPTH,
+            max_total_scalar_bytes: MAX_FILE_BYTES,
+            max_recorded_anchor_events: MAX_ALIASED_NODES,
+            max_recorded_anchor_bytes: MAX_FILE_BYTES,
+        },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIASED_NODES },
+        emit_comments: false,
+        with_snippet: false,
+    };
+    let parsed: Vec<Value> = serde_saphyr::from_multiple_with_options(&text, options)
+        .map_err(|error| explain(&text, format!("is not valid YAML, or is past a limit: {error}")))?;
+    let mut documents = Vec::new();
+    for document in parsed {
+        let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+        match document {
+            Value::Object(mut list) if is_list && list.get("items").is_some_and(Value::is_array) => {
+                documents.append(list["items"].as_array_mut().unwrap_or(&mut Vec::new()));
+            }
+            Value::Object(_) => documents.push(document),
+            Value::Null => {}
+            _ => return Err(explain(&text, "holds a document that is not a Kubernetes object".into())),
+        }
+    }
+    // A template can be valid YAML by accident, with its expressions inside quotes.
+    let templated = |document: &Value| document["metadata"].to_string().contains("{{ ");
+    if documents.iter().any(|document| document["kind"] == "CustomResourceDefinition" && templated(document)) {
+        return Err(template());
+    }
+    Ok(documents)
+}
+
+/// Names the two mix-ups that are far more common than broken YAML.
+fn explain(text: &str, cause: String) -> Unreadable {
+    if text.trim_start().starts_with('<') {
+        let remedy = "Use the raw file; this is often an error or login page that was saved in its place";
+        Unreadable { cause: "is an HTML page, not YAML".into(), remedy }
+    } else if ["{{-", "{{ ", "{{."].iter().any(|opening| text.contains(opening)) {
+        template()
+    } else {
+        Unreadable { cause, remedy: "Correct or replace the file" }
+    }
+}
+
+fn template() -> Unreadable {
+    let remedy = "Use the plain files of the main chart's crds/ folder, or render it with `helm template`";
+    Unreadable { cause: "is a Helm template, not plain YAML".into(), remedy }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn cause(text: &str) -> String {
+        documents(text.as_bytes()).unwrap_err().cause
+    }
+
+    #[test]
+    fn files_as_people_save_them_read_alike() {
+        let utf16: Vec<u8> =
+            "\u{feff}kind: A\r\ntext: |\r\n  b\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for file in [
+            b"kind: A\ntext: |\n  b\n".as_slice(),
+            b"\xef\xbb\xbfkind: A\r\ntext: |\r\n  b\r\n",
+            b"# note\n---\n---\nkind: A\ntext: \"b\\n\"\n---\n# end\n",
+            b"{\n\t\"kind\": \"A\",\n\t\"text\": \"b\\n\"\n}",
+            b"kind: List\nitems:\n- {kind: A, text: \"b\\n\"}\n",
+            &utf16,
+        ] {
+            assert_eq!(documents(file).unwrap(), [json!({"kind": "A", "text": "b\n"})]);
+        }
+    }
+
+    #[test]
+    fn common_mix_ups_are_named() {
+        assert!(cause("<!DOCTYPE html>\n<html><body>Not Found</body></html>").contains("HTML"));
+        assert!(cause("kind: A\nmetadata:\n  {{- with .Values.a }}\n  a: b\n  {{- end }}\n").contains("Helm template"));
+        assert!(cause("kind: CustomResourceDefinition\nmetadata: {name: '{{ .Values.a }}'}").contains("Helm template"));
+        assert!(cause("404 page not found").contains("not a Kubernetes object"));
+        assert!(cause("a: 1\na: 2\n").contains("line 2"));
+    }
+
+    #[test]
+    fn bombs_are_refused() {
+        let levels = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)));
+        assert!(cause(&format!("a0: &a0 x\n{}", levels.collect::<String>())).contains("limit"));
+        assert!(cause(&format!("a: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a,".repeat(90))).contains("limit"));
+        assert!(cause(&format!("a: {}", "[".repeat(100_000))).contains("limit"));
+        assert!(cause(&"#".repeat(MAX_FILE_BYTES + 1)).contains("8 MiB"));
+    }
+}
