@@ -11,8 +11,6 @@ own() { kubectl -n "$name" "$@"; }
 pods() { own get pods -o "jsonpath={.items[*]$1}"; }
 sync_status() { kubectl get crdsync karpenter -o "jsonpath={.status$1}"; }
 reason() { sync_status '.conditions[?(@.type=="Ready")].reason'; }
-lease_holder() { own get lease "$name" -o 'jsonpath={.spec.holderIdentity}'; }
-is_leader() { if [ "$(lease_holder)" = "$1" ]; then echo yes; fi; }
 
 # expect VALUE COMMAND...: waits until the command prints the value.
 expect() {
@@ -25,15 +23,27 @@ expect() {
 
 # With no replicas, so that its image is never pulled.
 deploy_karpenter() {
+  mkdir "$work/$1"
   cp "tests/samples/$1/workload.yaml" "$work/$1/"
   echo '{resources: [workload.yaml], replicas: [{name: karpenter, count: 0}]}' >"$work/$1/kustomization.yaml"
   kubectl apply -k "$work/$1" >/dev/null
+}
+
+expect_in_sync() {
   expect "$1" sync_status .crdVersion
   expect InSync reason
 }
 
-create_releases() {
-  own create configmap releases --from-file="$work/releases" >/dev/null
+# Puts these releases into the ConfigMap, beside the earlier ones, as `helm pull` would save them.
+add_releases() {
+  for version in "$@"; do
+    mkdir -p "$work/charts/$version"
+    cp -R "tests/samples/$version/crds" "$work/charts/$version/"
+    printf 'apiVersion: v2\nname: karpenter\nversion: %s\n' "$version" >"$work/charts/$version/Chart.yaml"
+    helm package "$work/charts/$version" --destination "$work/releases" >/dev/null
+  done
+  own create configmap releases --from-file="$work/releases" --dry-run=client -o yaml |
+    own apply --server-side -f - >/dev/null
 }
 
 finish() {
@@ -53,13 +63,6 @@ fi
 work=$(mktemp -d)
 trap 'finish $?' EXIT
 
-for version in 1.6.0 1.7.0 1.8.0 1.9.0; do
-  mkdir "$work/$version"
-  cp -R "tests/samples/$version/crds" "$work/$version/"
-  printf 'apiVersion: v2\nname: karpenter\nversion: %s\n' "$version" >"$work/$version/Chart.yaml"
-  helm package "$work/$version" --destination "$work/releases" >/dev/null
-done
-
 step "kubectl apply -k, with releases from a ConfigMap"
 cp -R deploy/kustomize "$work/base"
 cat >"$work/kustomization.yaml" <<YAML
@@ -75,14 +78,20 @@ patches:
       - {op: add, path: /spec/template/spec/volumes, value: [{name: releases, configMap: {name: releases}}]}
 YAML
 kubectl apply -k "$work" >/dev/null
-create_releases
+add_releases 1.6.0
 own rollout status "deployment/$name" --timeout=120s >/dev/null
 expect true pods '.spec.containers[0].securityContext.readOnlyRootFilesystem'
 expect 128Mi pods '.spec.containers[0].resources.limits.memory'
 
-step "The CRDs follow Karpenter from 1.6.0 to 1.7.0"
+step "The CRDs follow Karpenter from 1.6.0 to 1.7.0, once the ConfigMap has it"
 deploy_karpenter 1.6.0
+expect_in_sync 1.6.0
 deploy_karpenter 1.7.0
+expect ReleaseNotFound reason
+add_releases 1.7.0
+# Any change to a Pod makes the kubelet refresh its volumes now, and not within a minute.
+own annotate pods --all example.com/refresh=now >/dev/null
+expect_in_sync 1.7.0
 kubectl get nodeoverlays.karpenter.sh 2>/dev/null
 expect 0 pods '.status.containerStatuses[0].restartCount'
 
@@ -92,7 +101,7 @@ kubectl get nodepools.karpenter.sh 2>/dev/null
 
 step "helm install, with two replicas"
 kubectl create namespace "$name" >/dev/null
-create_releases
+add_releases 1.8.0 1.9.0
 cat >"$work/values.yaml" <<YAML
 image: {repository: "$repository", tag: "$tag", pullPolicy: Never}
 replicas: 2
@@ -102,12 +111,13 @@ dnsConfig: {nameservers: [${NAMESERVER:-}]}
 YAML
 helm install "$name" deploy/chart -n "$name" -f "$work/values.yaml" --wait --timeout=120s >/dev/null
 deploy_karpenter 1.8.0
+expect_in_sync 1.8.0
 
-step "The other replica takes over when the leader's Pod is deleted"
-leader=$(lease_holder)
+step "Another replica takes over when the leader's Pod is deleted"
+leader=$(own get lease "$name" -o 'jsonpath={.spec.holderIdentity}')
 own delete pod "$leader" >/dev/null
-expect "" is_leader "$leader"
 deploy_karpenter 1.9.0
+expect_in_sync 1.9.0
 
 # The one HTTPS server that every cluster has is its own API server. To be turned away by it, the
 # static binary must have resolved its name and checked its certificate against the private CA.
