@@ -11,13 +11,13 @@ fn the_load_balancer_controller_is_followed_beside_karpenter() {
     let (cluster, samples) = (Cluster::start(), Releases::samples());
     let _operator = cluster.settled_at(&samples, "1.6.0");
 
-    // The shipped example, with a local source in place of the public one.
-    let documents = read_yaml(repo("examples/aws-load-balancer-controller.yaml"));
-    let (syncs, rbac): (Vec<_>, Vec<_>) = documents.into_iter().partition(|it| it["kind"] == "CRDSync");
-    let name = name_of(&syncs[0]);
-    cluster.create_all(&rbac);
+    // The shipped example, changed as its comments say for a folder of releases.
+    let example = read_yaml(repo("examples/aws-load-balancer-controller.yaml")).remove(0);
+    let (name, groups) = (name_of(&example), ["elbv2.k8s.aws", "aga.k8s.aws", "gateway.k8s.aws"]);
+    let local = json!({"source": {"url": releases.to_string()}, "groups": groups});
+    cluster.let_operator_manage(&groups);
     cluster.deploy(&releases.workload("2.4.7"));
-    cluster.set_crdsync(name, merged(syncs[0]["spec"].clone(), json!({"source": {"url": releases.to_string()}})));
+    cluster.set_crdsync(name, merged(example["spec"].clone(), local));
     cluster.await_in_sync(name, "2.4.7");
 
     for namespace in ["shop", "blog", "api"] {

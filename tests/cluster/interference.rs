@@ -1,16 +1,12 @@
 //! A migration during which everything else happens too.
 
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-        mpsc,
-    },
+    sync::atomic::{AtomicBool, Ordering},
     thread,
     time::Duration,
 };
 
-use crate::{migration::*, stage::*, support::*};
+use crate::{admission::Hold, migration::*, stage::*, support::*};
 
 const CLAIMS: usize = 200;
 /// The NodeClaims that come and go. There are this many at any time.
@@ -33,44 +29,76 @@ fn migration_survives_kills_an_outage_churn_and_a_second_migrator() {
         let _finish_even_on_failure = RaiseOnDrop(&finished);
         let churn = scope.spawn(|| churn(&cluster, &finished));
         scope.spawn(|| never_trimmed_early(&cluster, &finished));
-        let hold = Hold::on(&cluster, &claim_name(CLAIMS / 2));
+        let hold = Hold::on(&cluster, &[CLAIMS / 2]);
 
-        let revisions = cluster.crd_revisions();
-        let mut webhook = cluster.deploy_with_webhook(&releases.workload("1.0.14"));
-        eventually("a CRD has been written", || cluster.crd_revisions() != revisions);
+        // The new pods take a while to start.
+        let workload = releases.workload("1.0.14");
+        deploy_until_a_crd_is_written(&cluster, &workload);
         kill_and_restart();
+        cluster.await_not_ready(KARPENTER, "VersionNotListable");
+        assert_eq!(cluster.stored_versions(NODECLAIMS), ["v1beta1", "v1"]);
+        let mut webhook = Webhook::start(&cluster, &workload);
 
         hold.await_rewrite();
-        assert!(cluster.count_stored_as(NODECLAIMS, "v1beta1") > 0);
+        let second = scope.spawn(|| migrate_as_karpenter_does(&cluster, &finished));
         kill_and_restart();
-
         hold.await_rewrite();
+        assert_eq!(cluster.stored_versions(NODECLAIMS), ["v1beta1", "v1"]);
+
+        second.join().unwrap();
+
+        // Objects that the server still has converted in its cache may be rewritten even now, and rightly so.
         webhook.stop();
         drop(hold);
         assert_mentions(&cluster.await_not_ready(KARPENTER, "VersionNotListable"), &["webhook"]);
-        assert_eq!(cluster.stored_versions(NODECLAIMS), ["v1beta1", "v1"]);
-
         webhook.resume();
-        let second = scope.spawn(|| migrate_as_karpenter_does(&cluster, &finished));
+
         eventually("NodeClaims are trimmed", || cluster.stored_versions(NODECLAIMS) == ["v1"]);
         kill_and_restart();
 
         cluster.await_release(&releases, "1.0.14");
-        second.join().unwrap();
         finished.store(true, Ordering::SeqCst);
         churn.join().unwrap()
     });
     fleet.assert_stored_as(&cluster, "v1");
 
-    let revisions = cluster.crd_revisions();
-    cluster.deploy(&releases.workload("1.14.1"));
-    eventually("a CRD has been written", || cluster.crd_revisions() != revisions);
+    deploy_until_a_crd_is_written(&cluster, &releases.workload("1.14.1"));
     kill_and_restart();
     cluster.await_release(&releases, "1.14.1");
 
     fleet.assert_stored_as(&cluster, "v1");
     assert_churn_left_its_marks(&cluster, rounds);
     assert_gitops_still_works(&cluster);
+}
+
+/// With the webhook down, the server still takes a write of an object that it has converted in its cache.
+/// It then fails to update `managedFields`, and erases them without an error.
+#[test]
+fn a_webhook_outage_in_mid_migration_costs_no_object_its_field_owners() {
+    let Some(releases) = Releases::aws() else { return };
+    let cluster = Cluster::without_guards();
+    let _operator = cluster.settled_at(&releases, "0.37.0");
+    cluster.create_node_claims("v1beta1", 60);
+    let hold = Hold::on(&cluster, &(20..60).collect::<Vec<_>>());
+
+    let mut webhook = cluster.deploy_with_webhook(&releases.workload("1.0.14"));
+    hold.await_rewrite();
+    let ownerless = || cluster.stored(NODECLAIMS).iter().filter(|it| it["metadata"]["managedFields"].is_null()).count();
+    assert_eq!(ownerless(), 0);
+    webhook.stop();
+    drop(hold);
+    cluster.await_not_ready(KARPENTER, "VersionNotListable");
+    webhook.resume();
+
+    cluster.await_release(&releases, "1.0.14");
+    assert_eq!(cluster.count_stored_as(NODECLAIMS, "v1"), 60);
+    assert_eq!(ownerless(), 0, "NodeClaims have lost their managedFields");
+}
+
+fn deploy_until_a_crd_is_written(cluster: &Cluster, workload: &Workload) {
+    let revisions = cluster.crd_revisions();
+    cluster.deploy(workload);
+    eventually("a CRD has been written", || cluster.crd_revisions() != revisions);
 }
 
 struct RaiseOnDrop<'a>(&'a AtomicBool);
@@ -145,50 +173,4 @@ fn migrate_as_karpenter_does(cluster: &Cluster, finished: &AtomicBool) {
         });
     }
     cluster.patch(&format!("{}/status", crd_path(NODEPOOLS)), &json!({"status": {"storedVersions": ["v1"]}}));
-}
-
-/// An admission webhook that keeps every write of one NodeClaim waiting, and so a migration in mid-course.
-/// When it is dropped, the waiting writes fail and later ones pass.
-struct Hold<'a> {
-    cluster: &'a Cluster,
-    configuration: String,
-    arrivals: mpsc::Receiver<()>,
-    released: Arc<AtomicBool>,
-    _server: Server,
-}
-
-impl<'a> Hold<'a> {
-    fn on(cluster: &'a Cluster, claim: &str) -> Self {
-        let (identity, (arrived, arrivals), released) =
-            (Identity::for_loopback(), mpsc::channel(), Arc::new(AtomicBool::new(false)));
-        let is_released = released.clone();
-        let server = Server::start(Some(&identity), move |_| {
-            let _ = arrived.send(());
-            eventually("the hold is released", || is_released.load(Ordering::SeqCst));
-            Response::new(503, "")
-        });
-        cluster.patch(&path_of(&node_claim("v1beta1", claim)), &json!({"metadata": {"labels": {"held": "true"}}}));
-        let configuration = cluster.create(&json!({
-            "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
-            "metadata": {"name": "hold"},
-            "webhooks": [{
-                "name": "hold.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None", "timeoutSeconds": 30,
-                "clientConfig": {"url": format!("https://{}", server.address), "caBundle": to_base64(&identity.ca)},
-                "objectSelector": {"matchLabels": {"held": "true"}},
-                "rules": [{"apiGroups": ["karpenter.sh"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["*/*"]}],
-            }],
-        }));
-        Self { cluster, configuration: path_of(&configuration), arrivals, released, _server: server }
-    }
-
-    fn await_rewrite(&self) {
-        self.arrivals.recv_timeout(PATIENCE).expect("the operator rewrites the held NodeClaim");
-    }
-}
-
-impl Drop for Hold<'_> {
-    fn drop(&mut self) {
-        let _ = self.cluster.try_delete(&self.configuration);
-        self.released.store(true, Ordering::SeqCst);
-    }
 }

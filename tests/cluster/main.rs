@@ -7,6 +7,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod admission;
 mod stage;
 mod widgets;
 
@@ -28,4 +29,5 @@ mod other_owners;
 mod plan;
 mod providers;
 mod rollback;
+mod terminal;
 mod upgrade_path;

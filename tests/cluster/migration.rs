@@ -1,8 +1,8 @@
 //! From 0.37 through 1.0 to 1.14, with etcd as the witness.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use crate::{stage::*, support::*};
+use crate::{admission::Admission, stage::*, support::*};
 
 /// Applies server-side, as Flux does.
 const GITOPS: &str = "kustomize-controller";
@@ -21,19 +21,35 @@ impl Fleet {
         Self(CORE_CRDS.iter().flat_map(|crd| cluster.stored(crd)).collect())
     }
 
+    /// Whoever owned a field of an object before still owns some.
+    #[track_caller]
+    pub fn assert_owners_kept(&self, cluster: &Cluster) {
+        let managers = |object: &Value| -> BTreeSet<String> {
+            items(&object["metadata"]["managedFields"]).iter().map(|entry| text(&entry["manager"]).into()).collect()
+        };
+        for (before, now) in self.then_and_now(cluster) {
+            assert_eq!(managers(&now), managers(before), "{}", path_of(before));
+        }
+    }
+
+    fn then_and_now(&self, cluster: &Cluster) -> Vec<(&Value, Value)> {
+        let uid = |object: &Value| object["metadata"]["uid"].to_string();
+        let stored = CORE_CRDS.iter().flat_map(|crd| cluster.stored(crd));
+        let mut by_uid: HashMap<_, _> = stored.map(|object| (uid(&object), object)).collect();
+        let now = |before| (before, by_uid.remove(&uid(before)).unwrap_or_else(|| panic!("{before} is gone")));
+        self.0.iter().map(now).collect()
+    }
+
     /// Every object is still there, stored in that version, with all that conversion gives it.
     #[track_caller]
     pub fn assert_stored_as(&self, cluster: &Cluster, version: &str) {
-        let stored = CORE_CRDS.iter().flat_map(|crd| cluster.stored(crd));
-        let by_uid: HashMap<_, _> = stored.map(|object| (object["metadata"]["uid"].to_string(), object)).collect();
-        for before in &self.0 {
-            let now = by_uid.get(&before["metadata"]["uid"].to_string()).unwrap_or_else(|| panic!("{before} is gone"));
+        for (before, now) in self.then_and_now(cluster) {
             let group = text(&before["apiVersion"]).split('/').next().unwrap();
             let mut expected = convert(before.clone(), &format!("{group}/{version}"));
             take(&mut expected, "/metadata/managedFields");
             take(&mut expected, "/metadata/generation");
             // The newer schema's defaults may add to an object, so merging in what is expected must change nothing.
-            assert_eq!(&merged(now.clone(), expected.clone()), now, "{} lost a value", path_of(before));
+            assert_eq!(merged(now.clone(), expected.clone()), now, "{} lost a value", path_of(before));
             assert_eq!(now["metadata"]["annotations"], expected["metadata"]["annotations"]);
         }
         for crd in CORE_CRDS {
@@ -79,6 +95,7 @@ fn a_thousand_node_claims_cross_from_0_37_to_1_14_unattended() {
     drop(webhook);
     cluster.upgrade_to(&releases, "1.14.1");
     fleet.assert_stored_as(&cluster, "v1");
+    fleet.assert_owners_kept(&cluster);
     assert_gitops_still_works(&cluster);
 
     let unpaged = |it: &Audited| it.verb == "list" && it.resource == "nodeclaims" && !it.uri.contains("limit=");
@@ -92,11 +109,12 @@ fn sync_ahead_of_the_controller_leaves_no_window() {
     let cluster = Cluster::start();
     cluster.install_crds(&releases, "0.37.0");
     let fleet = Fleet::create(&cluster, &releases, 10);
-    let _webhook = cluster.deploy_with_webhook(&releases.workload_with_webhook("0.37.8", true));
+    let mut webhook = cluster.deploy_with_webhook(&releases.workload_with_webhook("0.37.8", true));
     cluster.sync(&releases, &[]).succeeds();
 
     let plan = cluster.plan_json(&releases, &["--to", "1.0.14"]);
     assert_eq!(planned(&plan, NODECLAIMS)["objectsToMigrate"], 10, "{plan}");
+    sync_stops_short_of_trimming(&cluster, &releases, &mut webhook);
     for version in ["1.0.14", "1.14.1"] {
         cluster.sync(&releases, &["--to", version]).succeeds();
         cluster.assert_crds(&releases, version);
@@ -106,6 +124,20 @@ fn sync_ahead_of_the_controller_leaves_no_window() {
     }
     assert_gitops_still_works(&cluster);
     assert!(!cluster.exists(CRDSYNCS), "sync installed something of its own");
+}
+
+fn sync_stops_short_of_trimming(cluster: &Cluster, releases: &Releases, webhook: &mut Webhook) {
+    let denial = Admission::denying(cluster, &[3], "frozen by policy");
+    cluster.sync(releases, &["--to", "1.0.14"]).exits(3).mentions(&[r#"NodeClaim "claim-00003""#, "frozen by policy"]);
+    assert_eq!(cluster.count_stored_as(NODECLAIMS, "v1beta1"), 1);
+    assert_eq!(cluster.stored_versions(NODECLAIMS), ["v1beta1", "v1"]);
+
+    webhook.stop();
+    cluster.restart_api_server();
+    drop(denial);
+    cluster.sync(releases, &["--to", "1.0.14", "--wait-seconds", "1"]).exits(1).mentions(&["webhook"]);
+    assert_eq!(cluster.stored_versions(NODECLAIMS), ["v1beta1", "v1"]);
+    webhook.resume();
 }
 
 #[test]

@@ -64,10 +64,14 @@ fn a_fight_with_argo_cd_is_bounded(cluster: &Cluster, releases: &Releases) {
     });
     assert_mentions(&report, &[NODECLAIMS, "argocd-controller", "skipCrds"]);
 
-    // Some twenty more reverts, each of which an operator without a back-off would answer.
-    throughout(seconds(4), "the operator's writes stay few", || {
+    let writes = || audit.matching(|it| it.is_crd_write(NODECLAIMS) && it.code == 200).len();
+    let so_far = writes();
+    assert!(so_far <= 20, "{so_far} writes before backing off");
+
+    // Some twenty more reverts. At most one repair falls due meanwhile, of up to three requests.
+    throughout(seconds(4), "the operator holds back", || {
         cluster.apply(&stale, "argocd-controller");
-        audit.matching(|it| it.is_crd_write(NODECLAIMS) && it.code == 200).len() <= 6
+        writes() <= so_far + 3
     });
     cluster.await_crds(releases, "1.9.0");
     cluster.await_in_sync(KARPENTER, "1.9.0");

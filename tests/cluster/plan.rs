@@ -27,7 +27,7 @@ fn plan_describes_an_upgrade_with_read_only_rights() {
     assert_json_is_as_documented(&plan, &releases);
 
     cluster.no_crd_changes(|| as_viewer("sync", &[]).exits(1).mentions(&["customresourcedefinitions"]));
-    cluster.sync(&releases, &[]).succeeds();
+    an_upgrade_that_removes_nothing_waits_for_no_scan(&cluster, &releases);
     let after = as_viewer("plan", &["-o", "json"]).succeeds().json();
     assert_eq!(after["outcome"], "unchanged");
     assert!(items(&after["crds"]).iter().all(|crd| crd["action"] == "none"), "{after}");
@@ -45,6 +45,16 @@ fn plan_describes_an_upgrade_with_read_only_rights() {
     as_viewer("plan", &["--to", "soon"]).exits(2).mentions(&["soon"]);
     cluster.stop_api_server();
     assert_eq!(as_viewer("plan", &["-o", "json"]).exits(1).json()["outcome"], "failed");
+}
+
+fn an_upgrade_that_removes_nothing_waits_for_no_scan(cluster: &Cluster, releases: &Releases) {
+    let audit = cluster.audit(PIPELINE);
+    cluster.sync(releases, &[]).succeeds();
+    let requests = audit.requests();
+    let last_write = requests.iter().rposition(Audited::is_write).expect("sync writes CRDs");
+    // The sample EC2NodeClass keeps unknown fields, so its new field does narrow what an object may hold.
+    let of_objects = requests[..last_write].iter().filter(|request| request.uri.starts_with("/apis/karpenter.sh/"));
+    assert_eq!(of_objects.collect::<Vec<_>>(), [] as [&Audited; 0]);
 }
 
 fn assert_json_is_as_documented(plan: &Value, releases: &Releases) {

@@ -29,13 +29,18 @@ fn one_providers_crds_never_reach_anothers_cluster() {
     let (Some(aws), Some(azure)) = (Releases::aws(), Releases::azure()) else { return };
     let cluster = Cluster::start();
     for (own, foreign) in [(&aws, &azure), (&azure, &aws)] {
-        let refused = || cluster.no_crd_changes(|| cluster.sync(foreign, &[]).exits(3).mentions(&["AWS", "Azure"]));
+        let refused = || {
+            cluster.no_crd_changes(|| {
+                cluster.sync(foreign, &[]).exits(3).mentions(&["karpenter.k8s.aws", "karpenter.azure.com"])
+            })
+        };
         // First only the image tells the provider, and then only the NodeClass CRD.
         cluster.deploy(&own.workload("1.4.0"));
         refused();
         cluster.sync(own, &[]).succeeds();
         cluster.deploy(&own.workload("1.5.0").with_image("mirror.example/autoscaler:1.5.0"));
         refused();
+        cluster.undeploy(&own.workload("1.5.0"));
         cluster.remove_crds();
     }
     any_other_provider_works_given_its_source(&cluster);

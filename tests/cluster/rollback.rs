@@ -18,7 +18,7 @@ fn a_rollback_keeps_the_crds_unless_asked_and_never_erases_a_value() {
         cluster.sync(&releases, &[]).succeeds();
 
         cluster.set_crdsync(KARPENTER, json!({"downgrade": "WhenLossless"}));
-        cluster.await_blocked(KARPENTER, "RolloutInProgress");
+        assert_mentions(&cluster.await_not_ready(KARPENTER, "RolloutInProgress"), &["rollout"]);
         cluster.finish_rollout(&older);
         assert_mentions(&cluster.await_blocked(KARPENTER, "ValueWouldBeLost"), &loss);
         cluster.sync(&releases, &["--allow-downgrade"]).exits(3).mentions(&loss);

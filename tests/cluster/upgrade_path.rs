@@ -1,6 +1,6 @@
 //! The moves that Karpenter's upgrade path forbids, and the way out of each.
 
-use crate::{stage::*, support::*};
+use crate::{admission::validating_webhook, stage::*, support::*};
 
 /// After this move, the operator and `sync` both stop with these words, and no CRD is written.
 #[track_caller]
@@ -82,15 +82,8 @@ fn what_1_0_changes_is_named_beforehand(cluster: &Cluster, releases: &Releases) 
     let tagged =
         merged(ec2_node_class("v1beta1", "tagged"), json!({"spec": {"tags": {"eks:eks-cluster-name": "demo"}}}));
     let tagged = cluster.create(&tagged);
-    let leftover = cluster.create(&json!({
-        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
-        "metadata": {"name": "validation.webhook.karpenter.sh"},
-        "webhooks": [{
-            "name": "validation.webhook.karpenter.sh", "admissionReviewVersions": ["v1"], "sideEffects": "None",
-            "clientConfig": {"service": {"name": "karpenter", "namespace": "kube-system", "port": 8443}},
-            "rules": [{"apiGroups": ["karpenter.sh"], "apiVersions": ["v1beta1"], "operations": ["UPDATE"], "resources": ["nodepools", "nodepools/status"]}],
-        }],
-    }));
+    let client = json!({"clientConfig": {"service": {"name": "karpenter", "namespace": "kube-system", "port": 8443}}});
+    let leftover = cluster.create(&validating_webhook("validation.webhook.karpenter.sh", client));
 
     let warnings = cluster.plan_json(releases, &["--to", "1.0.14"])["warnings"].take();
     assert_mentions(

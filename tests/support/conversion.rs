@@ -58,6 +58,10 @@ fn claim_to_v1(object: &mut Value, spec: &str) {
 fn claim_to_v1beta1(object: &mut Value, spec: &str) {
     let kubelet = take(object, &format!("/metadata/annotations/{}", KUBELET_ANNOTATION.replace('/', "~1")));
     let Some(spec) = object.pointer_mut(spec) else { return };
+    // The server erases an object's managedFields if conversion leaves a field that the version lacks.
+    for only_in_v1 in ["/expireAfter", "/terminationGracePeriod"] {
+        take(spec, only_in_v1);
+    }
     if let Some(kubelet) = kubelet {
         spec["kubelet"] = serde_json::from_str(text(&kubelet)).unwrap();
     }

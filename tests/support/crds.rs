@@ -104,6 +104,7 @@ fn same(live: &Value, wanted: &Value) -> Result<(), String> {
         (Value::Number(left), Value::Number(right)) if left.as_f64() == right.as_f64() => Ok(()),
         (Value::Null, Value::Bool(false)) => Ok(()),
         (Value::Null, Value::Array(none)) if none.is_empty() => Ok(()),
+        (Value::Null, Value::Object(none)) if none.is_empty() => Ok(()),
         (Value::Null, Value::String(none)) if none.is_empty() => Ok(()),
         _ if live == wanted => Ok(()),
         _ => Err(format!(": has {:.200}, not {:.200}", live.to_string(), wanted.to_string())),
