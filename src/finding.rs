@@ -132,6 +132,11 @@ pub fn named(kind: &str, namespace: Option<&str>, name: &str) -> String {
     }
 }
 
+/// `1 object`, `2 objects`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// An error with its causes, which is where libraries keep the part that helps.
 pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {
     let mut text = error.to_string();

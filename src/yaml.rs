@@ -4,7 +4,7 @@ use serde_json::Value;
 
 /// The largest file that is read. Real CRD files reach 1.4 MB.
 pub const MAX_FILE_BYTES: usize = 8 << 20;
-const MAX_NODES: usize = 400_000;
+const MAX_NODES: usize = 200_000;
 const MAX_ALIASED_NODES: usize = 50_000;
 /// Below the 128 levels at which JSON is refused when the same CRD comes back from the API server.
 const MAX_DEPTH: usize = 100;

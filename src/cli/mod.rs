@@ -20,13 +20,17 @@ use crate::finding::{Reason, Result};
 use crate::operator;
 use crate::report::text;
 
+/// Room for the deepest nesting that a file may have. Only what is used takes memory.
+const PARSER_STACK: usize = 16 << 20;
+
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
     // kube and reqwest share one TLS provider.
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, and is the provider that kube uses")]
     drop(rustls::crypto::ring::default_provider().install_default());
     // The work is waiting on the API server, so one thread does; each further one would cost memory.
-    let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8).build() {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime = match builder.enable_all().max_blocking_threads(8).thread_stack_size(PARSER_STACK).build() {
         Ok(runtime) => runtime,
         Err(error) => {
             complain(&format!("Could not start: {error}"));
@@ -51,7 +55,9 @@ async fn execute(command: Command) -> Result<Reason> {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), OPERATOR, &mut script);
-            say(&String::from_utf8_lossy(&script));
+            // For bash, clap_complete spells a name with hyphens in two ways, and then matches no subcommand.
+            let (in_cases, assigned) = (OPERATOR.replace('-', "__subcmd__"), OPERATOR.replace('-', "__"));
+            say(&String::from_utf8_lossy(&script).replace(&in_cases, &assigned));
         }
     }
     Ok(Reason::InSync)

@@ -36,7 +36,8 @@ impl ApiError {
     }
 
     pub(super) fn is_passing(&self) -> bool {
-        matches!(self.code(), 0 | 500 | 502)
+        // Kubernetes 1.25 has a data race in its CEL rules, which parallel writes set off now and then.
+        matches!(self.code(), 0 | 500 | 502) || (self.code() == 422 && self.message().contains("internal error"))
     }
 
     /// The object is gone, as opposed to its whole resource being unknown to this API server.

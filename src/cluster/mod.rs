@@ -46,6 +46,11 @@ impl Resource {
         Self::new("apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition")
     }
 
+    /// `group/version`.
+    pub fn api_version(&self) -> String {
+        format!("{}/{}", self.group, self.version)
+    }
+
     /// The name of the CRD that defines it.
     pub fn crd_name(&self) -> String {
         format!("{}.{}", self.plural, self.group)
@@ -69,21 +74,34 @@ impl Resource {
     }
 
     pub fn create(&self, object: &Value) -> Call {
-        self.list().sending("create", "application/json", object)
+        self.list().sending("create", "application/json", object.to_string())
     }
 
     pub fn update(&self, name: &str, object: &Value) -> Call {
-        self.get(name).sending("update", "application/json", object)
+        self.get(name).sending("update", "application/json", object.to_string())
     }
 
     pub fn merge(&self, name: &str, patch: &Value) -> Call {
-        self.get(name).sending("patch", "application/merge-patch+json", patch).with("fieldManager", OPERATOR)
+        self.get(name)
+            .sending("patch", "application/merge-patch+json", patch.to_string())
+            .with("fieldManager", OPERATOR)
     }
 
     pub fn apply(&self, name: &str, manager: &str, object: &Value) -> Call {
-        let call = self.get(name).sending("patch", "application/apply-patch+yaml", object);
+        let call = self.get(name).sending("patch", "application/apply-patch+yaml", as_yaml(object));
         call.with("fieldManager", manager).with("force", "true")
     }
+}
+
+/// JSON that a YAML parser reads the same. That refuses a few raw characters, and takes others for line breaks.
+fn as_yaml(object: &Value) -> String {
+    let special =
+        |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    let mut text = object.to_string();
+    while let Some(c) = text.chars().find(|c| special(*c)) {
+        text = text.replace(c, &format!("\\u{:04x}", u32::from(c)));
+    }
+    text
 }
 
 /// One request, described fully enough to name the RBAC rule that it needs.
@@ -124,8 +142,8 @@ impl Call {
         self
     }
 
-    fn sending(self, verb: &'static str, content_type: &'static str, body: &Value) -> Self {
-        Self { verb, body: Some((content_type, body.to_string().into())), ..self }
+    fn sending(self, verb: &'static str, content_type: &'static str, body: String) -> Self {
+        Self { verb, body: Some((content_type, body.into())), ..self }
     }
 
     pub fn request(&self) -> Result<http::Request<Vec<u8>>, http::Error> {

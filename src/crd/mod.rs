@@ -143,7 +143,7 @@ impl Definition {
 
     /// Each version as `group/version`.
     pub fn api_versions(&self) -> Vec<String> {
-        self.versions.iter().map(|version| format!("{}/{}", group_of(&self.name), version.name)).collect()
+        self.versions.iter().map(|version| self.resource(&version.name).api_version()).collect()
     }
 
     pub fn storage(&self) -> &str {

@@ -20,7 +20,7 @@ use crate::api::Spec;
 use crate::cluster::Cluster;
 use crate::crd::Installed;
 use crate::execute::apply::{self, Rehearsals};
-use crate::execute::{Listener, Progress, mend, migrate, verify};
+use crate::execute::{Executor, Listener, Progress, mend, migrate, verify};
 use crate::finding::{Finding, Reason, Result};
 use crate::observe::scan::scan;
 use crate::observe::{self, CrdReader, Index, Memory, Observer, SourceOptions};
@@ -44,8 +44,8 @@ pub struct Engine {
     claims: Claims,
     pub observer: Observer,
     pub memory: RefCell<Memory>,
-    /// Held while CRDs are written. Whoever wants to cut a pass short takes it first, so that no set is left half written.
-    pub writing: tokio::sync::Mutex<()>,
+    /// Read-locked around writes that belong together. Whoever wants to cut a pass short locks it first.
+    writing: tokio::sync::RwLock<()>,
     rehearsals: Rehearsals,
     contention: RefCell<Contention>,
     /// Probes from the last write that have yet to run, or still find something.
@@ -84,7 +84,12 @@ impl Engine {
     /// Says what [`Self::converge`] would do, with every probe answered. It only reads.
     pub async fn preview(&self, spec: &Spec) -> Outcome {
         let mut outcome = Outcome::default();
-        outcome.error = self.assess(spec, &mut outcome, true, &|_| {}).await.err();
+        let assessed = async {
+            self.draft(spec, &mut outcome, &|_| {}).await?;
+            let advice: Vec<_> = outcome.plan.advice.iter().filter(|probe| !probe.needs_the_write).cloned().collect();
+            self.answer(&mut outcome, &advice).await
+        };
+        outcome.error = assessed.await.err();
         let (census, installed) = tokio::join!(
             join_all(outcome.plan.crds.iter().map(|crd| observe::census(&self.cluster, crd))),
             self.identify(&outcome)
@@ -141,6 +146,15 @@ impl Engine {
         outcome.scans.extend(scans.into_iter().filter(|scan| scan.has_findings()).map(Rc::new));
     }
 
+    /// Waits for a moment at which a pass can be dropped with nothing half written, and keeps it there.
+    pub async fn pause(&self) -> impl Drop {
+        self.writing.write().await
+    }
+
+    fn executor<'a>(&'a self, listener: Listener<'a>) -> Executor<'a> {
+        Executor { cluster: &self.cluster, writing: &self.writing, listener }
+    }
+
     async fn identify(&self, outcome: &Outcome) -> Option<crate::version::Version> {
         let (snapshot, memory) = (outcome.snapshot.as_ref()?, self.memory.borrow().clone());
         if outcome.plan.behind() == 0 {
@@ -149,14 +163,8 @@ impl Engine {
         observe::identify(snapshot, outcome.seen.catalog.as_ref()?, &memory).await
     }
 
-    /// Observes and plans.
-    async fn assess(
-        &self,
-        spec: &Spec,
-        outcome: &mut Outcome,
-        with_advice: bool,
-        listener: Listener<'_>,
-    ) -> Result<()> {
+    /// Observes, and makes a plan whose probes are still open.
+    async fn draft(&self, spec: &Spec, outcome: &mut Outcome, listener: Listener<'_>) -> Result<()> {
         let memory = self.memory.borrow().clone();
         let snapshot = self.observer.observe(spec, &memory, &mut outcome.seen, &|| listener(Progress::Behind)).await;
         if let Some(workload) = &outcome.seen.workload {
@@ -174,24 +182,33 @@ impl Engine {
         if plan.has_work() {
             listener(Progress::Behind);
         }
-        let probes = plan.probes.iter().chain(plan.advice.iter().filter(|_| with_advice));
-        let scans = scan(&self.cluster, &probes.cloned().collect::<Vec<_>>()).await;
-        let answered = plan.absorb(&scans);
-        outcome.scans = scans.into_iter().map(Rc::new).collect();
         if spec.suspended() && plan.has_work() {
             let message = format!("The CRDs of {} are not in place yet, and the sync is suspended", snapshot.target());
             plan.blockers.push(Finding::new(Reason::Suspended, message, "Set spec.suspend to false"));
         }
+        Ok(())
+    }
+
+    /// Runs the plan's probes, and any more.
+    async fn answer(&self, outcome: &mut Outcome, more: &[Rc<Probe>]) -> Result<()> {
+        let scans = scan(&self.cluster, &[&outcome.plan.probes, more].concat()).await;
+        let answered = outcome.plan.absorb(&scans);
+        outcome.scans = scans.into_iter().map(Rc::new).collect();
         answered
     }
 
     async fn round(&self, spec: &Spec, outcome: &mut Outcome, listener: Listener<'_>) -> Result<Step> {
-        self.assess(spec, outcome, false, listener).await?;
+        self.draft(spec, outcome, listener).await?;
+        // The dry runs come first, so that as little time as possible lies between the look at objects and the write.
+        let rehearsed = if outcome.plan.is_held() { Ok(true) } else { self.rehearse(&outcome.plan).await };
+        self.answer(outcome, &[]).await?;
         if outcome.plan.is_held() {
             return Ok(Step::Done);
         }
         if outcome.plan.writes().next().is_some() {
-            self.apply(outcome, listener).await?;
+            if rehearsed? {
+                self.apply(outcome, listener).await?;
+            }
             return Ok(Step::Again);
         }
         let settled = outcome.plan.managed().filter_map(|crd| crd.live.clone()).filter(|live| !live.is_terminating());
@@ -203,7 +220,7 @@ impl Engine {
         let migrations =
             outcome.plan.crds.iter().filter_map(|crd| crd.live.clone().zip(crd.migration)).collect::<Vec<_>>();
         for (live, how) in &migrations {
-            outcome.plan.blockers.extend(migrate::migrate(&self.cluster, live, *how, self.settle, listener).await?);
+            outcome.plan.blockers.extend(migrate::migrate(self.executor(listener), live, *how, self.settle).await?);
         }
         if !migrations.is_empty() {
             return Ok(if outcome.plan.is_held() { Step::Done } else { Step::Again });
@@ -217,15 +234,12 @@ impl Engine {
         Ok(Step::Done)
     }
 
-    /// Dry-runs every write, and only then makes them, all at once.
+    /// Makes all writes at once.
     async fn apply(&self, outcome: &Outcome, listener: Listener<'_>) -> Result<()> {
-        if !self.rehearse(&outcome.plan).await? {
-            return Ok(());
-        }
         if let Some(workload) = &outcome.seen.workload {
             workload.confirm(&self.cluster).await?;
         }
-        let _writing = self.writing.lock().await;
+        let _writing = self.writing.read().await;
         let writes: Vec<&Write> = outcome.plan.writes().collect();
         let results = join_all(writes.iter().map(|write| apply::write(&self.cluster, write))).await;
         let written: Vec<Write> = writes
@@ -250,7 +264,7 @@ impl Engine {
         results.into_iter().collect()
     }
 
-    /// Says whether the server would store every CRD as planned. If not, the next plan knows its form.
+    /// Dry-runs every write. Says whether the server would store every CRD as planned. If not, the next plan knows its form.
     async fn rehearse(&self, plan: &Plan) -> Result<bool> {
         let forms = try_join_all(plan.writes().map(|write| self.rehearsals.rehearse(&self.cluster, write))).await?;
         let as_planned = forms.iter().all(Option::is_none);
@@ -269,7 +283,7 @@ impl Engine {
 
     async fn mend(&self, live: &Installed, listener: Listener<'_>) -> Result<Vec<Finding>> {
         let state = format!("{:?} {:?}", live.meta.uid, live.def.api_versions());
-        once(&self.mended, live, Some(state), async || mend::mend(&self.cluster, &live.def, listener).await).await
+        once(&self.mended, live, Some(state), async || mend::mend(self.executor(listener), &live.def).await).await
     }
 }
 

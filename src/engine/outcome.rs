@@ -32,9 +32,9 @@ pub struct Outcome {
 impl Outcome {
     /// All that keeps the CRDs from being ready, the weightiest first.
     pub fn problems(&self) -> Vec<Finding> {
-        let (holding, others): (Vec<_>, Vec<_>) =
-            self.plan.blockers.iter().partition(|blocker| blocker.reason.holds_the_set());
-        self.error.iter().chain(holding).chain(others).cloned().collect()
+        let mut blockers = self.plan.blockers.clone();
+        blockers.sort_by_key(|blocker| (!blocker.reason.holds_the_set(), blocker.reason == Reason::Suspended));
+        self.error.iter().cloned().chain(blockers).collect()
     }
 
     /// The first problem, or else what is right.

@@ -1,25 +1,28 @@
 //! Moves every object of a CRD to its storage version, then trims `status.storedVersions`.
 
+use std::cell::Cell;
 use std::time::{Duration, SystemTime};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::json;
 
+use super::mend::relabel;
 use super::sweep::sweep;
-use super::{Listener, Progress};
-use crate::cluster::{Cluster, Pages, Resource, parse};
+use super::{Executor, Progress};
+use crate::cluster::{ApiError, Cluster, Pages, Resource, parse};
 use crate::crd::{Installed, managed_fields, titled};
 use crate::finding::{Finding, Reason, Result};
+use crate::observe::Metadata;
 use crate::plan::Migration;
 
 /// Gives the objects that could not be rewritten. While there is one, nothing is trimmed.
 pub async fn migrate(
-    cluster: &Cluster,
+    executor: Executor<'_>,
     crd: &Installed,
     how: Migration,
     settle: Duration,
-    listener: Listener<'_>,
 ) -> Result<Vec<Finding>> {
+    let Executor { cluster, listener, .. } = executor;
     let (name, storage) = (&crd.def.name, crd.def.storage());
     let Some(version) = crd.def.readable().and_then(|readable| crd.def.version(readable)) else {
         return Err(Finding::about(
@@ -43,15 +46,14 @@ pub async fn migrate(
 
     let objects = match how {
         Migration::Rewrite => {
-            // An empty patch makes the server read the object, convert it and store it, with no value passing through us.
-            let rewrite = async |meta: &ObjectMeta| {
-                let patch = resource
-                    .merge(meta.name.as_deref().unwrap_or_default(), &json!({}))
-                    .within(meta.namespace.as_deref())
-                    .metadata();
-                cluster.send(&if version.has_status() { patch.status() } else { patch }).await.map(drop)
+            let rewriter = Rewriter {
+                cluster,
+                resource: &resource,
+                through_status: version.has_status(),
+                erasing: Cell::new(false),
             };
-            let (objects, refusals) = sweep(cluster, &resource, rewrite, progress).await?;
+            let (objects, refusals) =
+                sweep(executor, &resource, async |meta| rewriter.rewrite(meta).await, progress).await?;
             let what = format!("could not be rewritten as {storage}");
             let refused =
                 refusals.findings(Reason::ObjectRejected, &what, "Correct or delete it; the migration then goes on");
@@ -72,6 +74,42 @@ pub async fn migrate(
     cluster.send(&Resource::crds().merge(name, &trim).status().metadata()).await?;
     listener(Progress::Migrated { crd: name.clone(), storage: storage.to_owned(), objects });
     Ok(Vec::new())
+}
+
+struct Rewriter<'a> {
+    cluster: &'a Cluster,
+    resource: &'a Resource,
+    through_status: bool,
+    /// The server has been seen to erase an object's `managedFields`.
+    erasing: Cell<bool>,
+}
+
+impl Rewriter<'_> {
+    /// An empty patch makes the server read the object, convert it and store it, with no value passing through us.
+    ///
+    /// To keep `managedFields`, the server also converts the object back to each entry's version. If that fails, as when
+    /// the webhook goes down after the server's cache was filled, it stores the object without any entry and reports
+    /// success. Entries of the storage version need no conversion, so they are put back as such, and from then on that
+    /// patch is the rewrite.
+    async fn rewrite(&self, listed: &ObjectMeta) -> Result<(), ApiError> {
+        let Self { cluster, resource, .. } = *self;
+        let current = [resource.api_version()];
+        if self.erasing.get() && relabel(cluster, resource, listed, &current).await? {
+            return Ok(());
+        }
+        let patch = resource
+            .merge(listed.name.as_deref().unwrap_or_default(), &json!({}))
+            .within(listed.namespace.as_deref())
+            .metadata();
+        let after = cluster.read::<Metadata>(&if self.through_status { patch.status() } else { patch }).await?.metadata;
+        if after.managed_fields.is_none() && after.uid == listed.uid {
+            let unconditional = ObjectMeta { resource_version: None, ..listed.clone() };
+            if relabel(cluster, resource, &unconditional, &current).await? {
+                self.erasing.set(true);
+            }
+        }
+        Ok(())
+    }
 }
 
 fn changed(crd: &Installed, how: &str) -> Finding {

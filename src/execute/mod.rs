@@ -6,6 +6,9 @@ pub mod migrate;
 mod sweep;
 pub mod verify;
 
+use tokio::sync::RwLock;
+
+use crate::cluster::Cluster;
 use crate::plan::Write;
 
 /// What is happening, for a terminal, a log or an Event.
@@ -31,3 +34,12 @@ pub enum Progress {
 }
 
 pub type Listener<'a> = &'a dyn Fn(Progress);
+
+/// What the steps that rewrite objects work with.
+#[derive(Clone, Copy)]
+pub struct Executor<'a> {
+    pub cluster: &'a Cluster,
+    /// Read-locked around writes that belong together.
+    pub writing: &'a RwLock<()>,
+    pub listener: Listener<'a>,
+}

@@ -1,9 +1,12 @@
 //! Visits every object of a resource, a few at a time.
 
+use std::cell::RefCell;
+
 use futures::{StreamExt as _, TryStreamExt as _, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use crate::cluster::{ApiError, Cluster, Pages, Resource};
+use super::Executor;
+use crate::cluster::{ApiError, Pages, Resource};
 use crate::finding::{Finding, Reason, Result, named};
 use crate::observe::Metadata;
 
@@ -28,7 +31,7 @@ impl Refusals {
 /// Calls `visit` with each object's metadata, and `progress` with the number done and the total. An object that is
 /// refused does not stop the others, and one that has been deleted meanwhile counts as done.
 pub async fn sweep(
-    cluster: &Cluster,
+    Executor { cluster, writing, .. }: Executor<'_>,
     resource: &Resource,
     visit: impl AsyncFn(&ObjectMeta) -> Result<(), ApiError>,
     progress: impl Fn(usize, usize),
@@ -41,22 +44,30 @@ pub async fn sweep(
             let objects = page.items::<Metadata>().map(move |object| object.map(|object| (object.metadata, total)));
             Ok(Some((stream::iter(objects), (pages, listed))))
         });
-    let visits = pages.try_flatten().map_ok(|(meta, total)| {
-        let visit = &visit;
-        async move { Ok((visit(&meta).await, meta, total)) }
+    // After a failure no visit starts, and those under way finish: a visit may be two writes.
+    let failure = RefCell::new(None);
+    let objects = pages.try_flatten().take_while(|_| std::future::ready(failure.borrow().is_none()));
+    let visits = objects.map(async |object| {
+        let _writing = writing.read().await;
+        let (meta, total) = object?;
+        Ok((visit(&meta).await, meta, total))
     });
-    let mut visits = std::pin::pin!(visits.try_buffer_unordered(AT_ONCE));
+    let mut visits = std::pin::pin!(visits.buffer_unordered(AT_ONCE));
     let (mut done, mut refusals) = (0, Refusals::default());
-    while let Some((result, meta, total)) = visits.next().await.transpose()? {
-        match result {
-            Err(error) if error.is_rejection() => {
+    while let Some(visited) = visits.next().await {
+        match visited {
+            Ok((Err(error), meta, _)) if error.is_rejection() => {
                 let object = named(&resource.kind, meta.namespace.as_deref(), meta.name.as_deref().unwrap_or_default());
                 refusals.0.extend((refusals.0.len() < NAMED).then(|| (object, error.message().to_owned())));
             }
-            Err(error) if !error.is_object_gone() => return Err(error.into()),
-            _ => done += 1,
+            Ok((Err(error), ..)) if !error.is_object_gone() => drop(failure.replace(Some(error))),
+            Ok((.., total)) => {
+                done += 1;
+                progress(done, total.max(done));
+            }
+            Err(error) => drop(failure.replace(Some(error))),
         }
-        progress(done, total.max(done));
     }
+    failure.take().map_or(Ok(()), Err)?;
     Ok((done, refusals))
 }

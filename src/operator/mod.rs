@@ -138,11 +138,8 @@ pub async fn run(cluster: Cluster, settings: Settings, options: Options) -> Resu
         tracing::info!("Stopping");
         let running: Vec<_> = workers.borrow().values().map(|running| running.worker.clone()).collect();
         drop(
-            tokio::time::timeout(
-                GRACE,
-                futures::future::join_all(running.iter().map(|worker| worker.engine.writing.lock())),
-            )
-            .await,
+            tokio::time::timeout(GRACE, futures::future::join_all(running.iter().map(|worker| worker.engine.pause())))
+                .await,
         );
         workers.take();
     };

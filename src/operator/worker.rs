@@ -164,7 +164,7 @@ impl Worker {
         };
         let interrupted = async {
             self.signals.interrupt.notified().await;
-            drop(self.engine.writing.lock().await);
+            drop(self.engine.pause().await);
         };
         tokio::select! {
             biased;

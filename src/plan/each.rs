@@ -7,7 +7,7 @@ use super::custody::{self, Custody};
 use super::{Action, CrdPlan, Migration, Plan, Write, conversion, safety};
 use crate::crd::diff::{self, Kind};
 use crate::crd::{Definition, Installed, titled};
-use crate::finding::{Finding, Reason};
+use crate::finding::{Finding, Reason, counted};
 use crate::observe::Snapshot;
 
 /// Decides on one CRD, and adds its findings and probes to the plan.
@@ -162,7 +162,10 @@ fn left_alone(snapshot: &Snapshot, def: &Definition, why: &str) -> Finding {
             let missing: Vec<_> =
                 missing.filter_map(|change| change.path.as_deref().or(change.api_version.as_deref())).take(8).collect();
             let lacks = if missing.is_empty() { String::new() } else { format!(", and lacks {}", missing.join(", ")) };
-            format!("It differs from that of release {target} in {} places besides descriptions{lacks}", changes.len())
+            format!(
+                "It differs from that of release {target} in {} besides descriptions{lacks}",
+                counted(changes.len(), "place")
+            )
         }
     };
     let remedy = format!(

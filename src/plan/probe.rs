@@ -17,6 +17,8 @@ pub struct Probe {
     pub remedy: String,
     /// Every object offends, so that one is enough to know.
     pub first_is_enough: bool,
+    /// It reads through an API version that only the planned write makes usable.
+    pub needs_the_write: bool,
     /// The releases to run first if an object offends.
     pub stops: Vec<String>,
     test: Test,
@@ -30,7 +32,15 @@ impl Probe {
         remedy: String,
         test: impl Fn(&Value) -> Option<String> + 'static,
     ) -> Self {
-        Self { resource, reason, remedy, first_is_enough: false, stops: Vec::new(), test: Box::new(test) }
+        Self {
+            resource,
+            reason,
+            remedy,
+            first_is_enough: false,
+            needs_the_write: false,
+            stops: Vec::new(),
+            test: Box::new(test),
+        }
     }
 
     /// Finds out whether a CRD has any object at all. `None` if it serves no version to ask through.

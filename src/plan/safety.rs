@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::Probe;
 use super::conversion::Conversion;
+use crate::cluster::Resource;
 use crate::crd::prune::Narrowing;
 use crate::crd::validate::{Checker, tightened};
 use crate::crd::{Definition, Installed};
@@ -107,24 +108,25 @@ pub fn schema_changes(
                 ))
             }));
         }
-        if let Some(schema) = tightened(before, after) {
-            let (checker, target) = (LazyCell::new(|| Checker::new(schema)), target.clone());
-            let remedy = "Correct it, or later edits of the object may be refused".into();
-            probes.push(Probe::each(
-                live.def.resource(through),
-                Reason::ObjectInvalid,
-                remedy,
-                move |object: &Value| {
-                    let broken = checker
-                        .violations(object)
-                        .into_iter()
-                        .map(|violation| format!("{}: {}", violation.path, violation.rule));
-                    Some(format!("is not valid under the CRDs of {target}: {}", listed(broken.collect(), "; ")?))
-                },
-            ));
-        }
+        probes.extend(tightened(before, after).map(|schema| invalid(live.def.resource(through), schema, &target)));
+    }
+    // No object has been checked against the schema of a version that a webhook is yet to convert it to.
+    if let Some(schema) = new.get(storage).filter(|_| converts && rewrites && live.def.storage() != storage) {
+        let mut probe = invalid(def.resource(storage), schema.clone(), &target);
+        probe.needs_the_write = true;
+        probes.push(probe);
     }
     probes
+}
+
+fn invalid(resource: Resource, schema: Value, target: &Version) -> Probe {
+    let (checker, target) = (LazyCell::new(|| Checker::new(schema)), target.clone());
+    let remedy = "Correct it, or later edits of the object may be refused".into();
+    Probe::each(resource, Reason::ObjectInvalid, remedy, move |object| {
+        let broken =
+            checker.violations(object).into_iter().map(|violation| format!("{}: {}", violation.path, violation.rule));
+        Some(format!("is not valid under the CRDs of {target}: {}", listed(broken.collect(), "; ")?))
+    })
 }
 
 /// Names an object that keeps a deleted CRD from going.

@@ -7,6 +7,7 @@ pub mod summary;
 pub mod text;
 
 use crate::execute::Progress;
+use crate::finding::counted;
 
 /// The Event reason and the sentence for a step that is worth telling.
 pub fn told(progress: &Progress) -> Option<(&'static str, String)> {
@@ -31,8 +32,4 @@ pub fn told(progress: &Progress) -> Option<(&'static str, String)> {
             Some(("OwnersMended", format!("Mended managedFields on {} of {crd}.", counted(*objects, "object"))))
         }
     }
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

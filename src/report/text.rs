@@ -3,10 +3,9 @@
 use anstyle::{AnsiColor, Style};
 use serde_json::Value;
 
-use super::counted;
 use super::summary::{CrdSummary, Summary, Verdict};
 use crate::crd::diff::{Change, Kind};
-use crate::finding::{Class, Finding, plain, shortened};
+use crate::finding::{Class, Finding, counted, plain, shortened};
 use crate::observe::VersionFrom;
 use crate::plan::Action;
 
