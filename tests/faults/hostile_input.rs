@@ -17,11 +17,6 @@ fn archive(path: &str, size: u64) -> Vec<u8> {
     tar.into_inner().unwrap().finish().unwrap()
 }
 
-fn proc_figure(pid: u32, file: &str, key: &str) -> u64 {
-    let figures = std::fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
-    figures.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok()).unwrap()
-}
-
 #[test]
 fn input_past_a_limit_is_refused_within_the_pods_memory() {
     let (cluster, samples) = (Cluster::without_guards(), Releases::samples());
@@ -58,7 +53,8 @@ fn input_past_a_limit_is_refused_within_the_pods_memory() {
         }
     });
     if cfg!(target_os = "linux") {
-        let peak = proc_figure(operator.pid(), "status", "VmHWM:");
+        // Without the program's own file, which in a test build is many times its shipped size.
+        let peak = operator.memory_kib("VmHWM") - operator.memory_kib("RssFile");
         assert!(peak < MEMORY_LIMIT_KIB, "{peak} KiB");
     }
     cluster.set_crdsync(KARPENTER, json!({}));
@@ -67,12 +63,13 @@ fn input_past_a_limit_is_refused_within_the_pods_memory() {
 
 #[test]
 fn text_from_the_cluster_reaches_the_terminal_as_text() {
-    const ESCAPE: &str = "\u{1b}]0;owned\u{7}\u{9b}2J\r";
+    const ESCAPE: &str = "\u{1b}]0;owned\u{7}\u{9b}2J\r\u{85}\u{2028}";
     let cluster = Cluster::start();
     let open = json!({"spec": {"type": "object", "additionalProperties": {"type": "string", "default": ESCAPE}}});
-    let closed = json!({"spec": object_of(json!({ESCAPE.repeat(2): {"type": "string", "enum": [ESCAPE]}}))});
+    let closed = json!({"spec": object_of(json!({"mode": {"type": "string", "enum": [ESCAPE]}}))});
     let releases = widget_releases(&[widget_crd(&["v1"], open), widget_crd(&["v1"], closed)]);
     cluster.for_widgets("sync", &releases, "1.0.0").output().succeeds();
+    cluster.assert_crds(&releases, "1.0.0");
     cluster.create(&widget("v1", "a", json!({ESCAPE: "x"})));
     for command in ["plan", "sync"] {
         let said = cluster

@@ -79,6 +79,10 @@ fn missing(before: &Value, after: &Value, path: &str) -> Vec<String> {
 #[test]
 fn the_loss_check_agrees_with_the_api_server() {
     let (cluster, mut random) = (Cluster::start(), crate::seeded());
+    let create = |object: &Value, query: &str| {
+        let path = format!("{}?{query}", collection_of(object));
+        cluster.request(reqwest::Method::POST, &path, ("content-type", "application/json"), Some(object))
+    };
     let (mut losses, mut spared_scans) = (0, 0);
     for round in 0..crate::setting("PRUNING_ROUNDS", 10) {
         let old: Value = (0..CASES_PER_CRD).map(|case| (format!("case{case}"), schema(&mut random, 3))).collect();
@@ -89,10 +93,9 @@ fn the_loss_check_agrees_with_the_api_server() {
             let properties = json!({"spec": object_of(cases.clone()), "mark": {"type": "string", "default": mark}});
             cluster.apply(&widget_crd(&["v1"], properties), "tester");
             let probe = widget("v1", "probe", json!({}));
-            let path = format!("{}?dryRun=All", collection_of(&probe));
-            let create =
-                || cluster.request(reqwest::Method::POST, &path, ("content-type", "application/json"), Some(&probe));
-            eventually("the schema is in use", || create().is_ok_and(|created| created["mark"] == mark));
+            eventually("the schema is in use", || {
+                create(&probe, "dryRun=All").is_ok_and(|created| created["mark"] == mark)
+            });
         };
         install(&old, format!("old{round}"));
         let stored: Vec<Value> = (0..3)
@@ -103,7 +106,7 @@ fn the_loss_check_agrees_with_the_api_server() {
                     .iter()
                     .map(|(case, schema)| (case.clone(), value(&mut random, schema, 4)))
                     .collect();
-                cluster.create(&widget("v1", &format!("w{round}-{index}"), spec))
+                create(&widget("v1", &format!("w{round}-{index}"), spec), "fieldValidation=Ignore").unwrap()
             })
             .collect();
         install(&new, format!("new{round}"));

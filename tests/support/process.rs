@@ -83,6 +83,12 @@ impl Daemon {
         self.child.id()
     }
 
+    /// A figure of Linux's `/proc/PID/status`, such as `VmRSS`, or `VmHWM` for its peak.
+    pub fn memory_kib(&self, figure: &str) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        status.lines().find_map(|line| line.strip_prefix(figure)?.split_whitespace().nth(1)?.parse().ok()).unwrap()
+    }
+
     /// Standard output and standard error so far.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
