@@ -1,0 +1,164 @@
+//! From the Deployment's write until the CRDs are updated.
+
+use std::collections::BTreeSet;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use crate::measure::*;
+use crate::support::*;
+
+/// Lets the API server finish rebuilding its caches and its OpenAPI documents after a CRD write.
+const CALM: Duration = Duration::from_millis(1500);
+
+/// One upgrade, to be made again and again.
+pub struct Upgrade<'a> {
+    cluster: &'a Cluster,
+    releases: &'a Releases,
+    source: String,
+    from: &'a str,
+    to: &'a str,
+    changed: BTreeSet<String>,
+}
+
+impl<'a> Upgrade<'a> {
+    pub fn new(cluster: &'a Cluster, releases: &'a Releases, source: impl ToString, [from, to]: [&'a str; 2]) -> Self {
+        let old = releases.crds(from);
+        let changed = releases.crds(to).into_iter().filter(|crd| old.iter().all(|old| old["spec"] != crd["spec"]));
+        Self {
+            cluster,
+            releases,
+            source: source.to_string(),
+            from,
+            to,
+            changed: changed.map(|crd| name_of(&crd).into()).collect(),
+        }
+    }
+
+    fn reset(&self) {
+        let workload = self.releases.workload(self.from);
+        self.cluster.deploy(&workload);
+        self.cluster.finish_rollout(&workload);
+        self.cluster.sync(&self.source, &["--allow-downgrade"]).succeeds();
+        sleep(CALM);
+    }
+
+    pub fn run(&self) -> Turn {
+        self.reset();
+        let mut operator = self.cluster.operator(&self.source).start();
+        self.cluster.await_status("karpenter", "that it has looked ahead", |status| {
+            status.0["crdVersion"] == self.from && status.condition("Upgradeable")["status"] == "True"
+        });
+        sleep(2 * CALM);
+        let (deployment, mut statuses) =
+            (self.releases.workload(self.to).deployment, watch(self.cluster, CRDSYNCS, true));
+        let turn = until_updated(self.cluster, &self.changed, || {
+            let start = Instant::now();
+            self.cluster.apply(&deployment, "tester");
+            statuses.find(|sync| {
+                sync["status"]["crdVersion"] == self.to && Status(sync["status"].clone()).is("Ready", "True", "InSync")
+            });
+            Turn { done: Some(milliseconds(start)), ..Turn::default() }
+        });
+        sleep(CALM);
+        let peak_mib = Some(memory_mib(&operator, "VmHWM"));
+        operator.terminate();
+        Turn { peak_mib, ..turn }
+    }
+
+    /// `plan`, then `sync`.
+    pub fn once(&self) -> [Turn; 2] {
+        self.reset();
+        self.cluster.deploy(&self.releases.workload(self.to));
+        let [plan, sync] = ["plan", "sync"].map(|command| self.cluster.cli(command, &self.source).into_command());
+        let planned = timed(self.cluster, &plan);
+        sleep(CALM / 3);
+        [planned, until_updated(self.cluster, &self.changed, || timed(self.cluster, &sync))]
+    }
+
+    fn helm(&self, helm: Helm) -> Turn {
+        self.reset();
+        let [old, new] = [self.from, self.to].map(|version| Chart::karpenter_crd(self.releases, version));
+        self.cluster.helm_install(helm, "karpenter-crd", &old, "kube-system").succeeds();
+        sleep(CALM);
+        let mut command = self.cluster.command(helm.program());
+        command.args(["upgrade", "karpenter-crd", &new.path(), "-n", "kube-system"]);
+        let turn = until_updated(self.cluster, &self.changed, || timed(self.cluster, &command));
+        // Forgetting the release, unlike uninstalling it, leaves the CRDs.
+        self.cluster.kubectl(&["delete", "secrets", "-n", "kube-system", "-l", "owner=helm"]).succeeds();
+        turn
+    }
+
+    fn kubectl(&self, verb: &str) -> std::process::Command {
+        let mut command = self.cluster.command(kubernetes_tool("kubectl"));
+        command
+            .args([verb, "--server-side", "--force-conflicts", "-f"])
+            .arg(self.releases.path().join(self.to).join("crds"));
+        command
+    }
+
+    /// `kubectl diff`, then `kubectl apply`.
+    fn by_kubectl(&self) -> [Turn; 2] {
+        self.reset();
+        // The differences make diff exit with 1, which is not a failure here.
+        let differ = self.cluster.file("differ", "#!/bin/sh\ndiff -u -N \"$@\"\nexit 0\n");
+        std::fs::set_permissions(&differ, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+        let diffed = timed(self.cluster, self.kubectl("diff").env("KUBECTL_EXTERNAL_DIFF", differ));
+        sleep(CALM / 3);
+        [diffed, until_updated(self.cluster, &self.changed, || timed(self.cluster, &self.kubectl("apply")))]
+    }
+
+    fn bare(&self) -> Turn {
+        self.reset();
+        let mut crds = self.releases.crds(self.to);
+        crds.retain(|crd| self.changed.contains(name_of(crd)));
+        until_updated(self.cluster, &self.changed, || {
+            std::thread::scope(|scope| {
+                crds.iter().for_each(|crd| drop(scope.spawn(|| self.cluster.apply(crd, "helm"))))
+            });
+            Turn::default()
+        })
+    }
+}
+
+pub fn beside_peers(releases: &Releases) {
+    // The first goes to the next minor, which the operator dry-runs ahead of time. The second it does not foresee.
+    for pair in [["1.8.0", "1.9.0"], ["1.7.0", "1.11.1"]] {
+        let cluster = Cluster::start();
+        cluster.install_operator_without_guards();
+        let (upgrade, mut writes, mut plans) =
+            (Upgrade::new(&cluster, releases, releases, pair), Table::default(), Table::default());
+        for _ in 0..turns(5) {
+            writes.add("`helm upgrade`, Helm 3", upgrade.helm(Helm::V3));
+            writes.add("`helm upgrade`, Helm 4", upgrade.helm(Helm::V4));
+            let [diff, apply] = upgrade.by_kubectl();
+            writes.add("`kubectl apply --server-side`", apply);
+            writes.add("bare parallel requests", upgrade.bare());
+            writes.add("`run`", upgrade.run());
+            let [plan, sync] = upgrade.once();
+            writes.add("`sync`", sync);
+            plans.add("`kubectl diff --server-side`", diff);
+            plans.add("`plan`", plan);
+        }
+        writes.print(&pair.join(" → "), true);
+        plans.print(&pair.join(" → "), true);
+    }
+}
+
+pub fn among_many_objects(releases: &Releases) {
+    let cluster = Cluster::start();
+    cluster.install_operator_without_guards();
+    let (upgrade, mut table) = (Upgrade::new(&cluster, releases, releases, ["1.8.0", "1.9.0"]), Table::default());
+    upgrade.reset();
+    let mut present = 0;
+    for claims in [0, 1000, 10_000] {
+        cluster.create_all(&(present..claims).map(|index| node_claim("v1", &claim_name(index))).collect::<Vec<_>>());
+        present = claims;
+        for _ in 0..turns(5) {
+            table.add(&format!("`run`, {claims}"), upgrade.run());
+            let [plan, sync] = upgrade.once();
+            table.add(&format!("`sync`, {claims}"), sync);
+            table.add(&format!("`plan`, {claims}"), plan);
+        }
+    }
+    table.print("1.8.0 → 1.9.0, with so many NodeClaims", false);
+}

@@ -1,0 +1,37 @@
+//! The benchmark: the release binary beside Helm and kubectl, turn by turn on one control plane.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+mod follow;
+mod measure;
+mod migrate;
+mod rest;
+mod sources;
+
+use support::Releases;
+
+type Part = (&'static str, fn(&Releases));
+
+const PARTS: [Part; 5] = [
+    ("follow", follow::beside_peers),
+    ("scale", follow::among_many_objects),
+    ("migrate", migrate::run),
+    ("rest", rest::run),
+    ("sources", sources::run),
+];
+
+fn main() {
+    let chosen: Vec<String> = std::env::args().skip(1).collect();
+    assert!(
+        chosen.iter().all(|name| PARTS.iter().any(|(part, _)| part == name)),
+        "the parts are {:?}",
+        PARTS.map(|(name, _)| name)
+    );
+    let releases = Releases::aws().expect("the benchmark needs the real releases");
+    for (_, part) in PARTS.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name)) {
+        part(&releases);
+    }
+}

@@ -1,0 +1,130 @@
+//! Stopwatches, memory readings and the table that they end up in.
+
+use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader};
+use std::process::Command;
+use std::time::Instant;
+
+use crate::support::*;
+
+pub fn turns(default: usize) -> usize {
+    std::env::var("TURNS").map_or(default, |turns| turns.parse().unwrap())
+}
+
+pub fn milliseconds(start: Instant) -> f64 {
+    start.elapsed().as_secs_f64() * 1000.0
+}
+
+/// One turn of one contender. A figure that does not apply is `None`.
+#[derive(Clone, Copy, Default)]
+pub struct Turn {
+    /// Milliseconds until a watch has seen every CRD updated.
+    pub updated: Option<f64>,
+    /// Milliseconds until the command has ended, or the CRDSync is Ready.
+    pub done: Option<f64>,
+    pub peak_mib: Option<f64>,
+}
+
+/// Runs a command under GNU time, which reports its peak memory.
+pub fn timed(cluster: &Cluster, command: &Command) -> Turn {
+    let report = cluster.fresh_path("memory");
+    let mut wrapped = isolated("/usr/bin/time", cluster.folder());
+    wrapped.args(["-f", "%M", "-o"]).arg(&report).arg(command.get_program()).args(command.get_args());
+    wrapped.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let start = Instant::now();
+    let outcome = Outcome::of(&mut wrapped);
+    let done = milliseconds(start);
+    outcome.succeeds();
+    let kib: f64 = std::fs::read_to_string(report).unwrap().trim().parse().unwrap();
+    Turn { updated: None, done: Some(done), peak_mib: Some(kib / 1024.0) }
+}
+
+/// `VmRSS` or `VmHWM` of a running process.
+pub fn memory_mib(process: &Daemon, figure: &str) -> f64 {
+    process.memory_kib(figure) as f64 / 1024.0
+}
+
+/// Opens a watch on a collection, from now on. Only metadata is sent, unless `whole`.
+pub fn watch(cluster: &Cluster, path: &str, whole: bool) -> impl Iterator<Item = Value> + Send + use<> {
+    let accept = |kind: &str| format!("application/json;as={kind};g=meta.k8s.io;v=v1");
+    let list =
+        cluster.request(reqwest::Method::GET, path, ("accept", &accept("PartialObjectMetadataList")), None).unwrap();
+    let url =
+        format!("{}{path}?watch=true&resourceVersion={}", cluster.url, text(&list["metadata"]["resourceVersion"]));
+    let request = http_client(Some(&cluster.identity.ca)).get(url).bearer_auth(ADMIN);
+    let events = request
+        .header("accept", if whole { "application/json".into() } else { accept("PartialObjectMetadata") })
+        .send()
+        .unwrap();
+    BufReader::new(events).lines().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap()["object"].take())
+}
+
+/// Runs `contender`, and adds the time until each of the CRDs has a new spec.
+pub fn until_updated(cluster: &Cluster, crds: &BTreeSet<String>, contender: impl FnOnce() -> Turn) -> Turn {
+    let before = cluster.try_list_metadata(CRDS).unwrap();
+    let generation = |name: &str| before.iter().find(|crd| crd["name"] == name).map(|crd| crd["generation"].clone());
+    let (mut events, mut pending) = (watch(cluster, CRDS, false), crds.clone());
+    std::thread::scope(|scope| {
+        let start = Instant::now();
+        let watcher = scope.spawn(move || {
+            while !pending.is_empty() {
+                let crd = events.next().unwrap();
+                pending.retain(|name| {
+                    name != name_of(&crd) || generation(name).as_ref() == Some(&crd["metadata"]["generation"])
+                });
+            }
+            milliseconds(start)
+        });
+        let turn = contender();
+        Turn { updated: Some(watcher.join().unwrap()), ..turn }
+    })
+}
+
+/// The turns of each contender, in the order in which they first ran.
+#[derive(Default)]
+pub struct Table(Vec<(String, Vec<Turn>)>);
+
+impl Table {
+    pub fn add(&mut self, contender: &str, turn: Turn) {
+        match self.0.iter_mut().find(|(name, _)| name == contender) {
+            Some((_, turns)) => turns.push(turn),
+            None => self.0.push((contender.into(), vec![turn])),
+        }
+    }
+
+    /// Prints each figure as its median, its range, and its ratio to the first row's median.
+    pub fn print(&self, title: &str, with_ratios: bool) {
+        type Column = (&'static str, fn(&Turn) -> Option<f64>);
+        let columns: [Column; 3] =
+            [("CRDs updated, ms", |t| t.updated), ("Done, ms", |t| t.done), ("Peak memory, MiB", |t| t.peak_mib)];
+        let sorted = |turns: &[Turn], figure: fn(&Turn) -> Option<f64>| {
+            let mut values: Vec<f64> = turns.iter().filter_map(figure).collect();
+            values.sort_by(f64::total_cmp);
+            values
+        };
+        let columns: Vec<_> = columns
+            .into_iter()
+            .filter(|(_, figure)| self.0.iter().any(|(_, turns)| figure(&turns[0]).is_some()))
+            .collect();
+        let heads: String = columns.iter().map(|(head, _)| format!(" {head} |")).collect();
+        println!("\n| {title} |{heads}\n|---|{}", "---|".repeat(columns.len()));
+        for (contender, turns) in &self.0 {
+            let cells = columns.iter().map(|(head, figure)| {
+                let (values, first) = (sorted(turns, *figure), sorted(&self.0[0].1, *figure));
+                let Some(median) = values.get(values.len() / 2) else { return " |".into() };
+                let ratio =
+                    first.get(first.len() / 2).filter(|_| with_ratios).map(|first| format!(", {:.2}×", median / first));
+                match head.ends_with("MiB") {
+                    true => format!(" {median:.1}{} |", ratio.unwrap_or_default()),
+                    false => format!(
+                        " {median:.0} ({:.0}–{:.0}){} |",
+                        values[0],
+                        values[values.len() - 1],
+                        ratio.unwrap_or_default()
+                    ),
+                }
+            });
+            println!("| {contender} |{}", cells.collect::<String>());
+        }
+    }
+}
