@@ -11,10 +11,18 @@ const KEYS: [&str; 4] = ["a", "b", "kind", "metadata"];
 /// Each case is one field of the spec, so that one CRD write tries many.
 const CASES_PER_CRD: usize = 40;
 
+/// An object with about three in four of the keys.
+fn most_of<'a>(
+    random: &mut Rng,
+    keys: impl IntoIterator<Item = &'a str>,
+    mut make: impl FnMut(&mut Rng, &str) -> Value,
+) -> Value {
+    let chosen: Vec<_> = keys.into_iter().filter(|_| random.u8(..4) > 0).collect();
+    chosen.into_iter().map(|key| (key, make(random, key))).collect()
+}
+
 fn schema(random: &mut Rng, depth: u32) -> Value {
-    let properties = |random: &mut Rng, keys: &[&str]| -> Value {
-        keys.iter().filter_map(|key| random.bool().then(|| (key.to_string(), schema(random, depth - 1)))).collect()
-    };
+    let properties = |random: &mut Rng| most_of(random, KEYS, |random, _| schema(random, depth - 1));
     match random.u8(..if depth == 0 { 3 } else { 11 }) {
         0 => json!({"type": "string"}),
         1 => json!({"x-kubernetes-int-or-string": true}),
@@ -23,8 +31,8 @@ fn schema(random: &mut Rng, depth: u32) -> Value {
         4 => json!({"type": "array", PRESERVE: true, "items": schema(random, depth - 1)}),
         5 => json!({"type": "object", "additionalProperties": schema(random, depth - 1)}),
         6 => json!({"type": "object", "additionalProperties": true}),
-        7 => json!({"type": "object", PRESERVE: true, "properties": properties(random, &KEYS)}),
-        _ => object_of(properties(random, &KEYS)),
+        7 => json!({"type": "object", PRESERVE: true, "properties": properties(random)}),
+        _ => object_of(properties(random)),
     }
 }
 
@@ -38,10 +46,8 @@ fn mutated(random: &mut Rng, old: &Value) -> Value {
         new[key] = mutated(random, &old[key]);
     }
     if let Some(properties) = old["properties"].as_object() {
-        new["properties"] = properties
-            .iter()
-            .filter_map(|(key, p)| (random.u8(..5) > 0).then(|| (key.clone(), mutated(random, p))))
-            .collect();
+        new["properties"] =
+            most_of(random, properties.keys().map(String::as_str), |random, key| mutated(random, &properties[key]));
     }
     new
 }
@@ -58,9 +64,7 @@ fn value(random: &mut Rng, schema: &Value, depth: u32) -> Value {
         "array" => (0..random.usize(1..3)).map(|_| value(random, &schema["items"], depth)).collect(),
         "object" => {
             let of = |key: &str| schema["properties"].get(key).unwrap_or(&schema["additionalProperties"]);
-            KEYS.iter()
-                .filter_map(|key| (random.u8(..4) > 0).then(|| (key.to_string(), value(random, of(key), depth))))
-                .collect()
+            most_of(random, KEYS, |random, key| value(random, of(key), depth))
         }
         _ => "x".into(),
     }
