@@ -6,6 +6,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod cargo_install;
 mod command_line;
 mod examples;
 mod guards;
