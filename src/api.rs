@@ -10,6 +10,8 @@ use crate::finding::StoredFinding;
 /// The operator's name: of its Lease, its Events and its own writes.
 pub const OPERATOR: &str = "karpenter-crd-operator";
 
+pub const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
+
 const LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 const SUBDOMAIN: &str = "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
 

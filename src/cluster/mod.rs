@@ -2,22 +2,22 @@
 //!
 //! CRDs and their objects never pass through typed structs, which would drop the fields that they do not know.
 
+mod connect;
 mod error;
 mod pages;
 
-use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 pub use error::ApiError;
 use http::{Method, header};
-use kube::config::{KubeConfigOptions, Kubeconfig};
+
 pub use pages::Pages;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::api::OPERATOR;
-use crate::finding::{Finding, Reason, Result, causes};
+use crate::finding::{Result, causes};
 
 /// For one request, with the waits that the server asks for by 429.
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -189,33 +189,6 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Finds the cluster as kubectl does. No request is made yet.
-    pub async fn connect(
-        kubeconfig: Option<PathBuf>,
-        context: Option<String>,
-        namespace: Option<String>,
-    ) -> Result<Self> {
-        let failed = |error: &(dyn std::error::Error + 'static)| {
-            let remedy = "Point --kubeconfig or KUBECONFIG at a working kubeconfig, and check --context";
-            Finding::new(Reason::ClusterUnavailable, format!("No cluster to connect to: {}", causes(error)), remedy)
-        };
-        let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
-        let mut config = match kubeconfig {
-            Some(path) => {
-                let file = Kubeconfig::read_from(path).map_err(|error| failed(&error))?;
-                kube::Config::from_custom_kubeconfig(file, &options).await.map_err(|error| failed(&error))?
-            }
-            None if options.context.is_some() => {
-                kube::Config::from_kubeconfig(&options).await.map_err(|error| failed(&error))?
-            }
-            None => kube::Config::infer().await.map_err(|error| failed(&error))?,
-        };
-        let agent = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
-        config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
-        let namespace = namespace.unwrap_or_else(|| config.default_namespace.clone());
-        Ok(Self { client: kube::Client::try_from(config).map_err(|error| failed(&error))?, namespace })
-    }
-
     pub async fn send(&self, call: &Call) -> Result<Reply, ApiError> {
         let mut pauses = PAUSES.iter();
         loop {

@@ -23,6 +23,7 @@ pub enum Kind {
     DefaultChanged,
     RuleAdded,
     RuleRemoved,
+    RuleChanged,
     ConstraintChanged,
 }
 
@@ -97,10 +98,24 @@ impl Diff {
         }
     }
 
-    /// Notes the members that only one of two lists has.
-    fn members(&mut self, [removed, added]: [Kind; 2], path: &str, old: &[Value], new: &[Value]) {
-        old.iter().filter(|v| !new.contains(v)).for_each(|value| self.note(removed, path, value, &Value::Null));
-        new.iter().filter(|v| !old.contains(v)).for_each(|value| self.note(added, path, &Value::Null, value));
+    fn enum_values(&mut self, path: &str, old: &[Value], new: &[Value]) {
+        old.iter()
+            .filter(|v| !new.contains(v))
+            .for_each(|value| self.note(Kind::EnumRemoved, path, value, &Value::Null));
+        new.iter().filter(|v| !old.contains(v)).for_each(|value| self.note(Kind::EnumAdded, path, &Value::Null, value));
+    }
+
+    /// A removed rule and an added one that have half of their words in common count as one that was edited.
+    fn rules(&mut self, path: &str, old: &[Value], new: &[Value]) {
+        let mut removed: Vec<_> = old.iter().filter(|rule| !new.contains(rule)).collect();
+        for added in new.iter().filter(|rule| !old.contains(rule)) {
+            let scores = removed.iter().map(|rule| percent_alike(rule, added)).enumerate();
+            match scores.filter(|(_, percent)| *percent >= 50).max_by_key(|(_, percent)| *percent) {
+                Some((index, _)) => self.note(Kind::RuleChanged, path, removed.remove(index), added),
+                None => self.note(Kind::RuleAdded, path, &Value::Null, added),
+            }
+        }
+        removed.into_iter().for_each(|rule| self.note(Kind::RuleRemoved, path, rule, &Value::Null));
     }
 
     fn settings(&mut self, old: &Value, new: &Value, skipped: &[&str]) {
@@ -146,16 +161,9 @@ impl Diff {
                 }
                 "default" => self.note(Kind::DefaultChanged, path, before, after),
                 "enum" if before.is_array() && after.is_array() => {
-                    self.members([Kind::EnumRemoved, Kind::EnumAdded], path, items(before), items(after));
+                    self.enum_values(path, items(before), items(after));
                 }
-                RULES => {
-                    self.members(
-                        [Kind::RuleRemoved, Kind::RuleAdded],
-                        path,
-                        &each(before, "rule"),
-                        &each(after, "rule"),
-                    );
-                }
+                RULES => self.rules(path, &each(before, "rule"), &each(after, "rule")),
                 _ => {
                     self.note(Kind::ConstraintChanged, path, before, after);
                     self.changes.last_mut().into_iter().for_each(|change| change.keyword = Some(key.to_owned()));
@@ -163,6 +171,18 @@ impl Diff {
             }
         }
     }
+}
+
+fn percent_alike(old: &Value, new: &Value) -> usize {
+    fn words(rule: &Value) -> BTreeSet<&str> {
+        rule.as_str()
+            .unwrap_or_default()
+            .split(|c: char| !c.is_alphanumeric())
+            .filter(|word| !word.is_empty())
+            .collect()
+    }
+    let (old, new) = (words(old), words(new));
+    100 * old.intersection(&new).count() / old.union(&new).count().max(1)
 }
 
 fn keys<'a>(old: &'a Value, new: &'a Value) -> BTreeSet<&'a str> {
@@ -183,9 +203,9 @@ mod tests {
     fn each_kind_of_schema_change_is_named_and_descriptions_are_not() {
         let old = json!({"description": "a", "properties": {
             "gone": {"type": "string"},
-            "mode": {"enum": ["A", "B"], "default": "A", "maxLength": 3, RULES: [{"rule": "old", "message": "x"}]}}});
+            "mode": {"enum": ["A", "B"], "default": "A", "maxLength": 3, RULES: [{"rule": "old", "message": "x"}, {"rule": "self in [1]"}]}}});
         let new = json!({"description": "b", "properties": {
-            "mode": {"enum": ["B", "C"], "default": "B", "maxLength": 4, RULES: [{"rule": "new"}]},
+            "mode": {"enum": ["B", "C"], "default": "B", "maxLength": 4, RULES: [{"rule": "new"}, {"rule": "self in [1, 2]"}]},
             "size": {"type": "integer"}}});
         let mut diff = Diff::default();
         diff.schema("spec", &old, &new);
@@ -202,8 +222,9 @@ mod tests {
                 r#"EnumRemoved spec.mode "A" null"#,
                 r#"EnumAdded spec.mode null "C""#,
                 "ConstraintChanged spec.mode 3 4",
-                r#"RuleRemoved spec.mode "old" null"#,
                 r#"RuleAdded spec.mode null "new""#,
+                r#"RuleChanged spec.mode "self in [1]" "self in [1, 2]""#,
+                r#"RuleRemoved spec.mode "old" null"#,
                 r#"FieldAdded spec.size null "integer""#,
             ]
         );

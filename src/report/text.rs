@@ -141,6 +141,10 @@ fn change(change: &Change) -> String {
         Kind::DefaultChanged => ('~', format!("{place}: default {from} → {to}")),
         Kind::RuleAdded => ('+', format!("{place}: rule {to}")),
         Kind::RuleRemoved => ('-', format!("{place}: rule {from}")),
+        Kind::RuleChanged => {
+            let [from, to] = differing_parts([&change.from, &change.to].map(|rule| rule.as_str().unwrap_or_default()));
+            ('~', format!("{place}: rule {from} → {to}"))
+        }
         Kind::ConstraintChanged => {
             ('~', format!("{place}: {} {from} → {to}", change.keyword.as_deref().unwrap_or_default()))
         }
@@ -151,4 +155,31 @@ fn change(change: &Change) -> String {
         _ => YELLOW,
     };
     format!("    {} {}", paint(style, sign.to_string()), plain(&text))
+}
+
+/// Two long texts without most of the start and the end that they share.
+fn differing_parts(texts: [&str; 2]) -> [String; 2] {
+    const CONTEXT: usize = 20;
+    let [old, new] = texts.map(|text| text.chars().collect::<Vec<_>>());
+    let start = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
+    let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(a, b)| a == b).count();
+    let (start, end) = (start.saturating_sub(CONTEXT), end.saturating_sub(CONTEXT));
+    [old, new].map(|text| {
+        let middle: String = text[start..text.len() - end].iter().collect();
+        let cut = |count: usize| if count > 0 { "…" } else { "" };
+        shortened(&format!("{}{middle}{}", cut(start), cut(end)), VALUE_WIDTH)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_edit_in_a_long_rule_stays_in_view() {
+        let rule = |middle: &str| format!("{}{middle}{}", "é".repeat(300), "z".repeat(300));
+        let shown = |middle: &str| format!("…{}{middle}{}…", "é".repeat(20), "z".repeat(20));
+        assert_eq!(differing_parts([&rule(""), &rule("new")]), [shown(""), shown("new")]);
+        assert_eq!(differing_parts(["a < 1", "a < 2"]), ["a < 1", "a < 2"]);
+    }
 }

@@ -75,7 +75,7 @@ impl Http {
             _ => attempt.follow(),
         });
         let client = reqwest::Client::builder()
-            .user_agent(concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")))
+            .user_agent(crate::api::USER_AGENT)
             .tls_certs_merge(roots)
             .redirect(redirects)
             .referer(false)
