@@ -13,6 +13,7 @@ pub mod crd;
 pub mod engine;
 pub mod execute;
 pub mod finding;
+mod memory;
 pub mod observe;
 pub mod operator;
 pub mod plan;

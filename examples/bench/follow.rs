@@ -151,7 +151,7 @@ pub fn among_many_objects(releases: &Releases) {
     upgrade.reset();
     let mut present = 0;
     for claims in [0, 1000, 10_000] {
-        cluster.create_all(&(present..claims).map(|index| node_claim("v1", &claim_name(index))).collect::<Vec<_>>());
+        create_claims(&cluster, "v1", present..claims);
         present = claims;
         for _ in 0..turns(5) {
             table.add(&format!("`run`, {claims}"), upgrade.run());

@@ -128,3 +128,26 @@ impl Table {
         }
     }
 }
+
+/// Creates NodeClaims of about the size that Karpenter's have.
+pub fn create_claims(cluster: &Cluster, version: &str, indices: std::ops::Range<usize>) {
+    let keys = ["category", "cpu", "family", "generation", "hypervisor", "memory", "size"]
+        .map(|key| format!("karpenter.k8s.aws/instance-{key}"));
+    let labels: Value = keys.iter().map(|key| (key.as_str(), "4")).collect();
+    let types: Vec<_> = (0..40).map(|index| format!("m{index}.xlarge")).collect();
+    let requirement = |key: &str, values: Value| json!({"key": key, "operator": "In", "values": values});
+    let requirements = [
+        requirement("node.kubernetes.io/instance-type", json!(types)),
+        requirement("karpenter.sh/capacity-type", json!(["on-demand", "spot"])),
+        requirement("kubernetes.io/arch", json!(["amd64"])),
+        requirement("kubernetes.io/os", json!(["linux"])),
+    ];
+    let owner = json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "name": "default", "uid": "0"});
+    let more = json!({
+        "metadata": {"labels": labels, "ownerReferences": [owner]},
+        "spec": {"requirements": requirements, "resources": {"requests": {"cpu": "2", "memory": "4Gi", "pods": "9"}}},
+    });
+    cluster.create_all(
+        &indices.map(|index| merged(node_claim(version, &claim_name(index)), more.clone())).collect::<Vec<_>>(),
+    );
+}

@@ -52,7 +52,7 @@ pub fn run(releases: &Releases) {
         cluster.deploy(&workload);
         let _webhook = Webhook::start(&cluster, &workload);
         cluster.sync(releases, &["--to", "0.37.8"]).succeeds();
-        cluster.create_node_claims("v1beta1", claims);
+        create_claims(&cluster, "v1beta1", 0..claims);
         let contenders: [(&str, &dyn Fn() -> Turn); 4] = [
             ("`kubectl get -o json \\| kubectl replace`", &|| by_kubectl(&cluster)),
             ("eight bare patches at a time", &|| bare(&cluster, claims)),

@@ -19,10 +19,10 @@ pub fn run(releases: &Releases) {
     };
     cluster.create_all(&(0..DEPLOYMENTS).map(deployment).collect::<Vec<_>>());
     // As `kubectl apply` leaves them, each with a copy of itself in an annotation.
-    let template = samples.crd("1.6.0", NODEPOOLS);
+    let (template, copy) = (samples.crd("1.6.0", NODEPOOLS), releases.crd("1.6.0", NODEPOOLS).to_string());
     let crd = |index| {
         let metadata = json!({"name": format!("nodepools.other{index}.example.com"),
-            "annotations": {"kubectl.kubernetes.io/last-applied-configuration": releases.crd("1.6.0", NODEPOOLS).to_string()}});
+            "annotations": {"kubectl.kubernetes.io/last-applied-configuration": copy}});
         merged(template.clone(), json!({"metadata": metadata, "spec": {"group": format!("other{index}.example.com")}}))
     };
     cluster.create_all(&(0..OTHER_CRDS).map(crd).collect::<Vec<_>>());
@@ -32,7 +32,7 @@ pub fn run(releases: &Releases) {
     cluster.deploy(&releases.workload("1.8.0"));
     let operator = cluster.operator(releases).start();
     cluster.await_in_sync("karpenter", "1.8.0");
-    cluster.create_node_claims("v1", 100);
+    create_claims(&cluster, "v1", 0..100);
     cluster.deploy(&releases.workload("1.9.0"));
     cluster.await_in_sync("karpenter", "1.9.0");
     std::thread::sleep(seconds(30));

@@ -24,6 +24,7 @@ use crate::report::text;
 const PARSER_STACK: usize = 16 << 20;
 
 pub fn main() -> ExitCode {
+    crate::memory::configure();
     let command = Cli::parse().command;
     // kube and reqwest share one TLS provider.
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, and is the provider that kube uses")]

@@ -65,7 +65,7 @@ impl Resource {
             subresource: None,
             query: Vec::new(),
             body: None,
-            metadata_only: false,
+            detail: Detail::Whole,
         }
     }
 
@@ -104,6 +104,13 @@ fn as_yaml(object: &Value) -> String {
     text
 }
 
+#[derive(Clone, Copy, Debug)]
+enum Detail {
+    Whole,
+    Metadata,
+    Rows,
+}
+
 /// One request, described fully enough to name the RBAC rule that it needs.
 #[derive(Clone, Debug)]
 pub struct Call {
@@ -114,7 +121,7 @@ pub struct Call {
     subresource: Option<&'static str>,
     query: Vec<(&'static str, String)>,
     body: Option<(&'static str, Bytes)>,
-    metadata_only: bool,
+    detail: Detail,
 }
 
 impl Call {
@@ -128,7 +135,12 @@ impl Call {
 
     /// Asks for the metadata of the answer alone.
     pub fn metadata(self) -> Self {
-        Self { metadata_only: true, ..self }
+        Self { detail: Detail::Metadata, ..self }
+    }
+
+    /// Asks for a list as the rows that `kubectl get` shows, without the objects.
+    pub fn rows(self) -> Self {
+        Self { detail: Detail::Rows, ..self }.with("includeObject", "None")
     }
 
     /// Turns a list into the watch that follows it.
@@ -160,10 +172,11 @@ impl Call {
             "patch" => Method::PATCH,
             _ => Method::GET,
         };
-        let accept = match (self.metadata_only, self.verb) {
-            (false, _) => "application/json",
-            (true, "list") => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1",
-            (true, _) => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
+        let accept = match (self.detail, self.verb) {
+            (Detail::Whole, _) => "application/json",
+            (Detail::Rows, _) => "application/json;as=Table;g=meta.k8s.io;v=v1",
+            (Detail::Metadata, "list") => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1",
+            (Detail::Metadata, _) => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
         };
         let request =
             http::Request::builder().method(method).uri(format!("/{path}?{query}")).header(header::ACCEPT, accept);

@@ -50,6 +50,7 @@ impl<'a> Pages<'a> {
         #[derive(Deserialize)]
         struct List {
             metadata: ListMeta,
+            #[serde(alias = "rows")]
             items: Option<Vec<Box<RawValue>>>,
         }
         let Some(token) = self.token.clone() else { return Ok(None) };

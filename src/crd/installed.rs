@@ -1,12 +1,13 @@
 //! A CRD as a cluster holds it.
 
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 use serde::Deserialize as _;
 use serde_json::Value;
 
-use super::{Definition, Dialect, items};
+use super::{Definition, Dialect, items, managed_fields};
 use crate::version::{self, Version};
 
 /// Holds `VERSION DIGEST`: the release that we last wrote, and the spec that it had.
@@ -50,6 +51,15 @@ impl Installed {
     /// Changes whenever the spec does, or the CRD is created anew.
     pub fn incarnation(&self) -> String {
         format!("{}/{}", self.meta.uid.as_deref().unwrap_or_default(), self.meta.generation.unwrap_or_default())
+    }
+
+    /// The least time that has passed since `spec.versions` was written, given the server's clock.
+    pub fn versions_age(&self, now: Option<SystemTime>) -> Duration {
+        let times: Option<Vec<SystemTime>> =
+            managed_fields::schema_holders(self).map(|entry| Some(entry.time.as_ref()?.0.into())).collect();
+        let age = times.and_then(|times| now?.duration_since(times.into_iter().max()?).ok());
+        // Both times are cut to whole seconds.
+        age.unwrap_or_default().saturating_sub(Duration::from_secs(1))
     }
 
     pub fn is_terminating(&self) -> bool {

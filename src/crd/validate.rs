@@ -1,6 +1,8 @@
 //! Checks objects against a schema's constraints and CEL rules, as the API server would on their next write.
 
+use std::cell::{LazyCell, RefCell};
 use std::collections::HashMap;
+use std::hash::{BuildHasher as _, RandomState};
 
 use kube_cel::{CompiledSchema, ErrorKind, Validator};
 use regex::Regex;
@@ -91,39 +93,77 @@ fn implies(keyword: &str, old: &Value, new: &Value) -> bool {
     }
 }
 
+/// How many values each rule remembers its verdict on.
+const REMEMBERED: usize = 256;
+
+/// The CEL rules of one place in a schema.
+struct Rules {
+    compiled: CompiledSchema,
+    /// By the value's hash. Objects of one kind repeat most of their values, and a rule is slow to run.
+    verdicts: RefCell<HashMap<u64, Vec<String>>>,
+}
+
 /// A schema, compiled to check many objects.
 pub struct Checker {
+    /// With each list of rules replaced by its index in `rules`.
     schema: Value,
     patterns: HashMap<String, Regex>,
-    rules: Option<(Validator, CompiledSchema)>,
+    rules: Vec<Rules>,
+    cel: LazyCell<Validator>,
+    hasher: RandomState,
 }
 
 impl Checker {
-    pub fn new(schema: Value) -> Self {
-        let (mut patterns, mut has_rules) = (HashMap::new(), false);
-        let mut pending = vec![&schema];
-        while let Some(node) = pending.pop() {
-            let pattern = node["pattern"].as_str();
-            patterns.extend(pattern.and_then(|pattern| Some((pattern.to_owned(), Regex::new(pattern).ok()?))));
-            has_rules |= !items(&node[RULES]).is_empty();
-            pending.extend(entries(node).map(|(_, child)| child).chain(items(node)));
+    pub fn new(mut schema: Value) -> Self {
+        let (patterns, rules, hasher) = Default::default();
+        let mut checker = Self { schema: Value::Null, patterns, rules, cel: LazyCell::new(Validator::new), hasher };
+        checker.compile(&mut schema);
+        Self { schema, ..checker }
+    }
+
+    fn compile(&mut self, node: &mut Value) {
+        // Children first, so that the rules of this place are compiled without theirs.
+        match node {
+            Value::Object(keywords) => keywords.values_mut().for_each(|child| self.compile(child)),
+            Value::Array(choices) => choices.iter_mut().for_each(|child| self.compile(child)),
+            _ => {}
         }
-        let rules = has_rules.then(|| (Validator::new(), kube_cel::compile_schema(&schema)));
-        Self { schema, patterns, rules }
+        self.patterns
+            .extend(node["pattern"].as_str().and_then(|pattern| Some((pattern.to_owned(), Regex::new(pattern).ok()?))));
+        if !items(&node[RULES]).is_empty() {
+            self.rules.push(Rules { compiled: kube_cel::compile_schema(node), verdicts: RefCell::default() });
+            node[RULES] = (self.rules.len() - 1).into();
+        }
     }
 
     pub fn violations(&self, object: &Value) -> Vec<Violation> {
         let mut found = Vec::new();
         self.walk(&self.schema, object, "", &mut found);
-        let failures = self.rules.as_ref().and_then(|(cel, rules)| cel.validate_compiled(rules, object, None).err());
-        // A rule that this evaluator cannot run says nothing about the object.
-        let failures = failures.into_iter().flat_map(|errors| errors.into_vec());
-        found.extend(
-            failures
-                .filter(|error| error.kind == ErrorKind::ValidationFailure)
-                .map(|error| Violation { path: error.field_path, rule: error.message }),
-        );
         found
+    }
+
+    /// The messages of the rules that a value fails.
+    fn failed_rules(&self, schema: &Value, value: &Value) -> Vec<String> {
+        let Some(Rules { compiled, verdicts }) =
+            schema[RULES].as_u64().and_then(|index| self.rules.get(index as usize))
+        else {
+            return Vec::new();
+        };
+        let mut verdicts = verdicts.borrow_mut();
+        if verdicts.len() == REMEMBERED {
+            verdicts.clear();
+        }
+        let run = || {
+            let errors = self
+                .cel
+                .validate_compiled(compiled, value, None)
+                .err()
+                .into_iter()
+                .flat_map(|errors| errors.into_vec());
+            // A rule that this evaluator cannot run says nothing about the object.
+            errors.filter(|error| error.kind == ErrorKind::ValidationFailure).map(|error| error.message).collect()
+        };
+        verdicts.entry(self.hasher.hash_one(value)).or_insert_with(run).clone()
     }
 
     fn walk(&self, schema: &Value, value: &Value, path: &str, found: &mut Vec<Violation>) {
@@ -131,7 +171,9 @@ impl Checker {
             return;
         }
         let broken = entries(schema).filter_map(|(keyword, limit)| self.broken(keyword, limit, schema, value));
-        found.extend(broken.map(|rule| Violation { path: path.to_owned(), rule }));
+        found.extend(
+            broken.chain(self.failed_rules(schema, value)).map(|rule| Violation { path: path.to_owned(), rule }),
+        );
         for name in items(&schema["required"]).iter().filter_map(Value::as_str).filter(|_| value.is_object()) {
             if value.get(name).is_none() && schema["properties"][name].get("default").is_none() {
                 found.push(Violation { path: child_path(path, name), rule: "is required".into() });

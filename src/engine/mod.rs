@@ -220,7 +220,8 @@ impl Engine {
         let migrations =
             outcome.plan.crds.iter().filter_map(|crd| crd.live.clone().zip(crd.migration)).collect::<Vec<_>>();
         for (live, how) in &migrations {
-            outcome.plan.blockers.extend(migrate::migrate(self.executor(listener), live, *how, self.settle).await?);
+            let settled = self.observer.crds.versions_written(live) + self.settle;
+            outcome.plan.blockers.extend(migrate::migrate(self.executor(listener), live, *how, settled).await?);
         }
         if !migrations.is_empty() {
             return Ok(if outcome.plan.is_held() { Step::Done } else { Step::Again });

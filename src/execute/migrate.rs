@@ -1,7 +1,7 @@
 //! Moves every object of a CRD to its storage version, then trims `status.storedVersions`.
 
 use std::cell::Cell;
-use std::time::{Duration, SystemTime};
+use std::time::Instant;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::json;
@@ -9,8 +9,8 @@ use serde_json::json;
 use super::mend::relabel;
 use super::sweep::sweep;
 use super::{Executor, Progress};
-use crate::cluster::{ApiError, Cluster, Pages, Resource, parse};
-use crate::crd::{Installed, managed_fields, titled};
+use crate::cluster::{ApiError, Cluster, Pages, Resource};
+use crate::crd::{Installed, titled};
 use crate::finding::{Finding, Reason, Result};
 use crate::observe::Metadata;
 use crate::plan::Migration;
@@ -20,7 +20,7 @@ pub async fn migrate(
     executor: Executor<'_>,
     crd: &Installed,
     how: Migration,
-    settle: Duration,
+    settled: Instant,
 ) -> Result<Vec<Finding>> {
     let Executor { cluster, listener, .. } = executor;
     let (name, storage) = (&crd.def.name, crd.def.storage());
@@ -38,11 +38,10 @@ pub async fn migrate(
     progress(0, first.map_or(0, |page| page.count() + page.remaining));
 
     // An API server that has not switched yet would store the old version again, with no sign of it.
-    let (current, age) = read_unchanged(cluster, crd).await?;
-    if current.stored_versions == [storage] {
+    tokio::time::sleep_until(settled.into()).await;
+    if read_unchanged(cluster, crd).await?.stored_versions == [storage] {
         return Ok(Vec::new());
     }
-    tokio::time::sleep(settle.saturating_sub(age)).await;
 
     let objects = match how {
         Migration::Rewrite => {
@@ -68,7 +67,7 @@ pub async fn migrate(
         },
     };
 
-    let (current, _) = read_unchanged(cluster, crd).await?;
+    let current = read_unchanged(cluster, crd).await?;
     let trim =
         json!({"metadata": {"resourceVersion": current.resource_version()}, "status": {"storedVersions": [storage]}});
     cluster.send(&Resource::crds().merge(name, &trim).status().metadata()).await?;
@@ -94,8 +93,13 @@ impl Rewriter<'_> {
     async fn rewrite(&self, listed: &ObjectMeta) -> Result<(), ApiError> {
         let Self { cluster, resource, .. } = *self;
         let current = [resource.api_version()];
-        if self.erasing.get() && relabel(cluster, resource, listed, &current).await? {
-            return Ok(());
+        if self.erasing.get() {
+            match relabel(cluster, resource, listed, &current).await {
+                Ok(false) => {}
+                // Outside /status, a default that conversion left out is filled in, which an immutable spec refuses.
+                Err(error) if error.is_rejection() => {}
+                done => return done.map(drop),
+            }
         }
         let patch = resource
             .merge(listed.name.as_deref().unwrap_or_default(), &json!({}))
@@ -116,17 +120,10 @@ fn changed(crd: &Installed, how: &str) -> Finding {
     Finding::about(Reason::ClusterChanged, &titled(&crd.def.name), how, "Nothing was trimmed; try again")
 }
 
-/// The CRD as it is now, and the least time that has passed since its versions were written. Fails if its spec has changed.
-async fn read_unchanged(cluster: &Cluster, crd: &Installed) -> Result<(Installed, Duration)> {
-    let call = Resource::crds().get(&crd.def.name);
-    let reply = cluster.send(&call).await?;
-    let current =
-        Installed::new(parse(&call, &reply.body)?).ok().filter(|current| current.incarnation() == crd.incarnation());
-    let current = current.ok_or_else(|| changed(crd, "changed during its migration"))?;
-    let times: Option<Vec<SystemTime>> =
-        managed_fields::schema_holders(&current).map(|entry| Some(entry.time.as_ref()?.0.into())).collect();
-    let age = times.and_then(|times| reply.date?.duration_since(times.into_iter().max()?).ok());
-    // Both times are cut to whole seconds.
-    let age = age.unwrap_or_default().saturating_sub(Duration::from_secs(1));
-    Ok((current, age))
+/// The CRD as it is now. Fails if its spec has changed.
+async fn read_unchanged(cluster: &Cluster, crd: &Installed) -> Result<Installed> {
+    let current = Installed::new(cluster.read(&Resource::crds().get(&crd.def.name)).await?).ok();
+    current
+        .filter(|current| current.incarnation() == crd.incarnation())
+        .ok_or_else(|| changed(crd, "changed during its migration"))
 }

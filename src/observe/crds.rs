@@ -3,11 +3,13 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+use std::time::Instant;
 
+use serde_json::Value;
 use tokio::sync::{OnceCell, watch};
 
 use super::Metadata;
-use crate::cluster::{Cluster, Pages, Resource};
+use crate::cluster::{Cluster, Resource, parse};
 use crate::crd::Installed;
 use crate::finding::{Finding, Reason, Result};
 
@@ -22,14 +24,14 @@ pub struct CrdReader {
     /// Off after a write, when the watch may not have caught up.
     trusts_watch: Cell<bool>,
     known: RefCell<BTreeMap<String, Rc<Installed>>>,
+    /// For each CRD, its incarnation and the earliest moment by which its versions are known to have been written.
+    versions_written: RefCell<BTreeMap<String, (String, Instant)>>,
 }
 
 impl CrdReader {
-    /// A CRD's metadata can hold a whole copy of it, in kubectl's annotation.
-    pub const PAGE_SIZE: usize = 50;
-
     pub fn new(cluster: Cluster, watched: Option<watch::Receiver<Index>>) -> Self {
-        Self { cluster, watched, listed: OnceCell::new(), trusts_watch: Cell::new(false), known: RefCell::default() }
+        let (listed, trusts_watch, known, versions_written) = Default::default();
+        Self { cluster, watched, listed, trusts_watch, known, versions_written }
     }
 
     pub fn trust_watch(&self, trust: bool) {
@@ -52,14 +54,8 @@ impl CrdReader {
             return Ok(index.keys().cloned().collect());
         }
         let list = async || -> Result<_> {
-            let mut pages = Pages::new(&self.cluster, Resource::crds().list().metadata());
-            let mut names = BTreeSet::new();
-            while let Some(page) = pages.next().await? {
-                for item in page.items::<Metadata>() {
-                    names.extend(item?.metadata.name);
-                }
-            }
-            Ok(names)
+            let rows: Vec<Value> = self.cluster.all(Resource::crds().list().rows()).await?;
+            Ok(rows.iter().filter_map(|row| row["cells"][0].as_str().map(str::to_owned)).collect())
         };
         self.listed.get_or_try_init(list).await.cloned()
     }
@@ -89,12 +85,26 @@ impl CrdReader {
         let unreadable = |cause| {
             Finding::new(Reason::ClusterUnavailable, format!("The cluster {cause}"), "Inspect that CRD with kubectl")
         };
-        let crd = self.cluster.find(&get).await?.map(Installed::new).transpose().map_err(unreadable)?.map(Rc::new);
-        match &crd {
-            Some(crd) => self.known.borrow_mut().insert(name.to_owned(), crd.clone()),
-            None => self.known.borrow_mut().remove(name),
+        self.forget(name);
+        let reply = match self.cluster.send(&get).await {
+            Err(error) if error.code() == 404 => return Ok(None),
+            reply => reply?,
         };
-        Ok(crd)
+        let crd = Rc::new(Installed::new(parse(&get, &reply.body)?).map_err(unreadable)?);
+        let written = Instant::now().checked_sub(crd.versions_age(reply.date)).unwrap_or_else(Instant::now);
+        // A write of labels alone makes the versions look new again, so an earlier sighting counts.
+        let written = written.min(self.versions_written(&crd));
+        self.versions_written.borrow_mut().insert(name.to_owned(), (crd.incarnation(), written));
+        self.known.borrow_mut().insert(name.to_owned(), crd.clone());
+        Ok(Some(crd))
+    }
+
+    /// A moment by which the CRD's versions had been written.
+    pub fn versions_written(&self, crd: &Installed) -> Instant {
+        let known = self.versions_written.borrow().get(&crd.def.name).cloned();
+        known
+            .filter(|(incarnation, _)| *incarnation == crd.incarnation())
+            .map_or_else(Instant::now, |(_, written)| written)
     }
 
     /// Drops a CRD that is about to change, which spares asking whether it has.

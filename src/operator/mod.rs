@@ -35,6 +35,8 @@ use crate::report::metrics::Metrics;
 /// How long a write under way may take to finish once the operator is told to stop.
 const GRACE: Duration = Duration::from_secs(10);
 
+const TIDY_INTERVAL: Duration = Duration::from_secs(5);
+
 pub struct Options {
     pub listen: SocketAddr,
     pub default_sync: bool,
@@ -95,6 +97,13 @@ pub async fn run(cluster: Cluster, settings: Settings, options: Options) -> Resu
     })?;
     let (metrics, ready) = (Arc::new(Metrics::default()), Arc::new(AtomicBool::new(false)));
     let _endpoints = Task::spawn(endpoints::serve(listener, metrics.clone(), ready.clone()));
+
+    let _tidying = Task::spawn(async {
+        loop {
+            tokio::time::sleep(TIDY_INTERVAL).await;
+            crate::memory::release();
+        }
+    });
 
     let identity = std::env::var("POD_NAME").unwrap_or_else(|_| lease::unique_identity());
     tracing::info!(version = env!("CARGO_PKG_VERSION"), identity, namespace = cluster.namespace, "Starting");

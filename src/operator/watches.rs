@@ -19,12 +19,14 @@ use tokio::sync::watch;
 
 use crate::cluster::Cluster;
 use crate::finding::{causes, plain};
+use crate::observe::Index;
 use crate::observe::scan::Scan;
 use crate::observe::workload::version_inputs;
-use crate::observe::{CrdReader, Index};
 
 /// The server ends each watch after this long, which is how one that hangs silently gets noticed.
 const WATCH_SECONDS: u32 = 25;
+/// A CRD's metadata can hold a whole copy of it, in kubectl's annotation.
+const CRDS_IN_A_PAGE: u32 = 20;
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 pub fn config() -> watcher::Config {
@@ -65,7 +67,7 @@ pub async fn index(cluster: &Cluster, index: &watch::Sender<Index>) -> Infallibl
     let api = Api::<PartialObjectMeta<CustomResourceDefinition>>::all(cluster.client.clone());
     let entry = |crd: PartialObjectMeta<_>| (crd.name_any(), crd.resource_version().unwrap_or_default());
     let mut listed = Index::new();
-    let follow = events(api, config().page_size(CrdReader::PAGE_SIZE as u32)).for_each(|event| {
+    let follow = events(api, config().page_size(CRDS_IN_A_PAGE)).for_each(|event| {
         match event {
             Event::Init => listed.clear(),
             Event::InitApply(crd) => listed.extend([entry(crd)]),

@@ -10,7 +10,13 @@ pub fn convert(mut object: Value, api_version: &str) -> Value {
         match (text(&object["kind"]), to_v1) {
             ("NodePool", true) => pool_to_v1(&mut object),
             ("NodePool", false) => pool_to_v1beta1(&mut object),
-            ("NodeClaim", true) => claim_to_v1(&mut object, "/spec"),
+            ("NodeClaim", true) => {
+                // Karpenter copies the lifetime of the NodePool that owns the claim.
+                if object["metadata"]["ownerReferences"].is_array() {
+                    object["spec"]["expireAfter"] = "720h".into();
+                }
+                claim_to_v1(&mut object, "/spec");
+            }
             ("NodeClaim", false) => claim_to_v1beta1(&mut object, "/spec"),
             ("EC2NodeClass", true) => class_to_v1(&mut object),
             ("EC2NodeClass", false) => class_to_v1beta1(&mut object),

@@ -29,12 +29,21 @@ impl Cluster {
     pub fn stored(&self, crd: &str) -> Vec<Value> {
         let (plural, group) = crd.split_once('.').unwrap();
         let prefix = format!("/registry/{group}/{plural}");
-        // '0' is the character after '/'.
-        let range = json!({"key": to_base64(format!("{prefix}/")), "range_end": to_base64(format!("{prefix}0"))});
-        let response = http_client(None).post(format!("{}/v3/kv/range", self.etcd_url)).json(&range).send();
-        let found: Value = response.unwrap().error_for_status().unwrap().json().unwrap();
-        let decode = |pair: &Value| serde_json::from_slice(&BASE64_STANDARD.decode(text(&pair["value"])).unwrap());
-        items(&found["kvs"]).iter().map(|pair| decode(pair).unwrap()).collect()
+        let (mut objects, mut from) = (Vec::new(), format!("{prefix}/").into_bytes());
+        loop {
+            // '0' is the character after '/'. An answer may hold 4 MB at most.
+            let range = json!({"key": to_base64(&from), "range_end": to_base64(format!("{prefix}0")), "limit": 500});
+            let response = http_client(None).post(format!("{}/v3/kv/range", self.etcd_url)).json(&range).send();
+            let found: Value = response.unwrap().error_for_status().unwrap().json().unwrap();
+            let decode = |field: &Value| BASE64_STANDARD.decode(text(field)).unwrap();
+            for pair in items(&found["kvs"]) {
+                objects.push(serde_json::from_slice(&decode(&pair["value"])).unwrap());
+                from = [decode(&pair["key"]), vec![0]].concat();
+            }
+            if found["more"] != true {
+                return objects;
+            }
+        }
     }
 
     /// How many objects of a CRD etcd holds in an API version, such as `v1beta1`.
