@@ -8,7 +8,7 @@ use crate::support::*;
 /// Leaves the CRDs of 1.0.14 in place, settled, with every NodeClaim still stored as v1beta1.
 fn reset(cluster: &Cluster, releases: &Releases) {
     cluster.sync(releases, &["--to", "0.37.8", "--allow-downgrade"]).succeeds();
-    releases.crds("1.0.14").iter().for_each(|crd| drop(cluster.apply(crd, "helm")));
+    releases.crds("1.0.14").iter().for_each(|crd| drop(cluster.apply(crd, "tester")));
     std::thread::sleep(seconds(7));
     assert_eq!(cluster.count_stored_as(NODECLAIMS, "v1"), 0);
 }
@@ -51,7 +51,12 @@ pub fn run(releases: &Releases) {
         cluster.install_operator_without_guards();
         cluster.deploy(&workload);
         let _webhook = Webhook::start(&cluster, &workload);
-        cluster.sync(releases, &["--to", "0.37.8"]).succeeds();
+
+        // Once, so that its own CRD is there: the API server holds back the first object of a new CRD for 2 s.
+        let mut operator = cluster.operator(releases).start();
+        cluster.await_in_sync("karpenter", "1.0.14");
+        operator.terminate();
+        cluster.sync(releases, &["--to", "0.37.8", "--allow-downgrade"]).succeeds();
         create_claims(&cluster, "v1beta1", 0..claims);
         let contenders: [(&str, &dyn Fn() -> Turn); 4] = [
             ("`kubectl get -o json \\| kubectl replace`", &|| by_kubectl(&cluster)),

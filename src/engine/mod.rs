@@ -84,17 +84,17 @@ impl Engine {
     /// Says what [`Self::converge`] would do, with every probe answered. It only reads.
     pub async fn preview(&self, spec: &Spec) -> Outcome {
         let mut outcome = Outcome::default();
-        let assessed = async {
-            self.draft(spec, &mut outcome, &|_| {}).await?;
-            let advice: Vec<_> = outcome.plan.advice.iter().filter(|probe| !probe.needs_the_write).cloned().collect();
-            self.answer(&mut outcome, &advice).await
-        };
-        outcome.error = assessed.await.err();
-        let (census, installed) = tokio::join!(
-            join_all(outcome.plan.crds.iter().map(|crd| observe::census(&self.cluster, crd))),
-            self.identify(&outcome)
+        if let Err(error) = self.draft(spec, &mut outcome, &|_| {}).await {
+            return Outcome { error: Some(error), ..outcome };
+        }
+        let advice: Vec<_> = outcome.plan.advice.iter().filter(|probe| !probe.needs_the_write).cloned().collect();
+        let drafted = outcome.clone();
+        let (answered, census, installed) = tokio::join!(
+            self.answer(&mut outcome, &advice),
+            join_all(drafted.plan.crds.iter().map(|crd| observe::census(&self.cluster, crd))),
+            self.identify(&drafted)
         );
-        outcome.installed = installed;
+        (outcome.error, outcome.installed) = (answered.err(), installed);
         for census in census {
             // A blocker says more than a list that fails for the same cause.
             if outcome.error.is_none() && !outcome.plan.is_held() {

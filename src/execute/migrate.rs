@@ -51,8 +51,11 @@ pub async fn migrate(
                 through_status: version.has_status(),
                 erasing: Cell::new(false),
             };
+            // Listed through the old version, most objects need no call of the webhook.
+            let old = crd.stored_versions.iter().find(|stored| *stored != storage && crd.def.serves(stored));
+            let listed = crd.def.resource(old.unwrap_or(&version.name));
             let (objects, refusals) =
-                sweep(executor, &resource, async |meta| rewriter.rewrite(meta).await, progress).await?;
+                sweep(executor, &listed, async |meta| rewriter.rewrite(meta).await, progress).await?;
             let what = format!("could not be rewritten as {storage}");
             let refused =
                 refusals.findings(Reason::ObjectRejected, &what, "Correct or delete it; the migration then goes on");
