@@ -26,16 +26,14 @@ pub fn last_spec_writer(crd: &Installed) -> Option<&str> {
     writers.max_by_key(|entry| (entry.time.clone(), holds_schema(entry)))?.manager.as_deref()
 }
 
-/// The metadata fields that `manager` has applied, which its next apply removes unless it repeats them.
-pub fn applied_metadata<'a>(crd: &'a Installed, manager: &str) -> &'a Value {
-    let entry = crd.managed_fields().iter().find(|entry| is_apply_by(entry, manager));
-    entry.map_or(&Value::Null, |entry| &fields(entry)["f:metadata"])
+/// The fields that `manager` has applied, which its next apply removes unless it repeats them.
+fn applied_by<'a>(crd: &'a Installed, manager: &str) -> &'a Value {
+    crd.managed_fields().iter().find(|entry| is_apply_by(entry, manager)).map_or(&Value::Null, fields)
 }
 
-/// Whether anyone but `manager`'s apply holds the field at `path`, or one below it.
-pub fn is_held_by_others(crd: &Installed, manager: &str, path: &[&str]) -> bool {
-    let holds = |entry| path.iter().try_fold(fields(entry), |set, key| set.get(format!("f:{key}"))).is_some();
-    crd.managed_fields().iter().any(|entry| !is_apply_by(entry, manager) && holds(entry))
+/// Whether `manager` has applied the field at `path`, or one below it.
+pub fn has_applied(crd: &Installed, manager: &str, path: &[&str]) -> bool {
+    path.iter().try_fold(applied_by(crd, manager), |set, key| set.get(format!("f:{key}"))).is_some()
 }
 
 /// The entries with which `manager` alone holds the fields of `claimed`, or `None` if it already does.

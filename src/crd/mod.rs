@@ -83,6 +83,9 @@ impl Definition {
         let conversion = normalize::spec(&mut spec, dialect);
         let versions = Vec::<ApiVersion>::deserialize(&spec["versions"]);
         let versions = versions.map_err(|error| wrong(&format!("spec.versions: {error}")))?;
+        if let Some(field) = misshapen(&spec, &conversion) {
+            return Err(wrong(&format!("{field} is not a map")));
+        }
         if versions.iter().filter(|version| version.storage).count() != 1 {
             return Err(wrong(&"it needs exactly one storage version"));
         }
@@ -188,6 +191,18 @@ impl Definition {
     }
 }
 
+/// The first of the places that later steps write into which holds something else than a map.
+fn misshapen(spec: &Value, conversion: &Value) -> Option<&'static str> {
+    let in_version = ["", "/schema", "/schema/openAPIV3Schema", "/schema/openAPIV3Schema/properties"];
+    let in_conversion = ["/webhook", "/webhook/clientConfig", "/webhook/clientConfig/service"];
+    let places = items(&spec["versions"]).iter().flat_map(|version| in_version.map(|pointer| (version, pointer)));
+    let mut places = places.chain(in_conversion.map(|pointer| (conversion, pointer)));
+    let (_, pointer) = places.find(|(within, pointer)| {
+        within.pointer(pointer).is_some_and(|value| !value.is_object() && !value.is_null())
+    })?;
+    Some(pointer.rsplit_once('/').map_or("an entry of spec.versions", |(_, field)| field))
+}
+
 /// A whole CustomResourceDefinition document.
 pub fn document(metadata: Value, spec: Value) -> Value {
     let mut document = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"});
@@ -209,4 +224,46 @@ pub fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
 /// The path of a field below `parent`, as messages show it.
 pub fn child_path(parent: &str, key: &str) -> String {
     if parent.is_empty() { key.to_owned() } else { format!("{parent}.{key}") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn widgets() -> Value {
+        let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"properties": {"a": {}}}}});
+        let conversion = json!({"strategy": "Webhook", "webhook": {"clientConfig": {"service": {"name": "a"}}}});
+        let spec = json!({"group": "a.example", "names": {"plural": "widgets", "kind": "Widget"}, "versions": [version], "conversion": conversion});
+        document(json!({"name": "widgets.a.example"}), spec)
+    }
+
+    #[test]
+    fn a_stray_dash_is_refused_by_name() {
+        assert!(Definition::new(widgets(), Dialect::LATEST).is_ok());
+        for pointer in [
+            "/spec/versions/0/schema",
+            "/spec/versions/0/schema/openAPIV3Schema/properties",
+            "/spec/conversion/webhook",
+            "/spec/conversion/webhook/clientConfig/service",
+        ] {
+            let mut crd = widgets();
+            let place = crd.pointer_mut(pointer).unwrap();
+            *place = json!([place.take()]);
+            let message = Definition::new(crd, Dialect::LATEST).unwrap_err();
+            assert!(message.ends_with(&format!("{} is not a map", pointer.rsplit('/').next().unwrap())), "{message}");
+        }
+    }
+
+    #[test]
+    fn the_order_of_keys_does_not_change_the_digest() {
+        let digest = |names: &str| {
+            let mut crd = widgets();
+            crd["spec"]["names"] = serde_json::from_str(names).unwrap();
+            Definition::new(crd, Dialect::LATEST).unwrap().digest
+        };
+        assert_eq!(
+            digest(r#"{"plural": "widgets", "kind": "Widget"}"#),
+            digest(r#"{"kind": "Widget", "plural": "widgets"}"#)
+        );
+    }
 }

@@ -30,6 +30,8 @@ use crate::plan::{self, Plan, Probe, Write, add_new};
 /// Retiring a stored version takes four rounds. More than this means that the cluster keeps changing.
 const MAX_ROUNDS: usize = 12;
 
+const MEND_AGAIN: Duration = Duration::from_secs(60);
+
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub source: SourceOptions,
@@ -140,8 +142,11 @@ impl Engine {
     pub async fn advise(&self, outcome: &mut Outcome) {
         let probes = self.advice.borrow().clone();
         let scans = scan(&self.cluster, &probes).await;
-        let sightings = scans.iter().flat_map(|scan| &scan.sightings).filter(|sighting| !sighting.findings.is_empty());
-        self.advice.replace(sightings.map(|sighting| sighting.probe.clone()).collect());
+        // A list may fail because the new pods do not serve their webhook yet.
+        let open = scans
+            .iter()
+            .flat_map(|scan| scan.sightings.iter().filter(|one| scan.listed.is_err() || !one.findings.is_empty()));
+        self.advice.replace(open.map(|sighting| sighting.probe.clone()).collect());
         drop(outcome.plan.absorb(&scans));
         outcome.scans.extend(scans.into_iter().filter(|scan| scan.has_findings()).map(Rc::new));
     }
@@ -227,10 +232,10 @@ impl Engine {
             return Ok(if outcome.plan.is_held() { Step::Done } else { Step::Again });
         }
         if !spec.suspended() {
-            outcome
-                .plan
-                .warnings
-                .extend(try_join_all(settled.iter().map(|live| self.mend(live, listener))).await?.concat());
+            let unmended = try_join_all(settled.iter().map(|live| self.mend(live, listener))).await?.concat();
+            let retry_at = (!unmended.is_empty()).then(|| Instant::now() + MEND_AGAIN);
+            outcome.retry_at = outcome.retry_at.into_iter().chain(retry_at).min();
+            outcome.plan.warnings.extend(unmended);
         }
         Ok(Step::Done)
     }

@@ -142,8 +142,13 @@ impl Observer {
         memory: &Memory,
     ) -> Result<Snapshot> {
         let release = catalog.release(version).await?;
-        let snapshot =
-            Snapshot { converter: Converter::Assumed, ahead: Default::default(), stepping_stone: None, ..now.clone() };
+        let snapshot = Snapshot {
+            converter: Converter::Assumed,
+            ahead: Default::default(),
+            drifted: Default::default(),
+            stepping_stone: None,
+            ..now.clone()
+        };
         self.aim(snapshot, &release, catalog, memory, &|| {}).await
     }
 

@@ -11,6 +11,7 @@ use futures::StreamExt as _;
 
 use super::{Memory, Snapshot};
 use crate::crd::Installed;
+use crate::crd::managed_fields::last_spec_writer;
 use crate::finding::{Reason, Result};
 use crate::plan::custody::{self, Custody};
 use crate::source::{Catalog, Release};
@@ -22,7 +23,7 @@ const PULLS_AT_ONCE: usize = 4;
 /// How many releases are pulled from a registry just to put a name on the installed CRDs.
 const PULLS_FOR_A_NAME: usize = 12;
 
-/// Fills in [`Snapshot::recognised`] and [`Snapshot::ahead`].
+/// Fills in [`Snapshot::recognised`], [`Snapshot::ahead`] and [`Snapshot::drifted`].
 pub async fn trace(
     snapshot: &mut Snapshot,
     catalog: &Catalog,
@@ -80,8 +81,17 @@ pub async fn trace(
     }
 
     let is_new = unexplained.iter().any(|live| !searched.borrow().contains(&live.def.digest));
-    let versions = catalog.versions(target, if is_new { Duration::ZERO } else { LISTING_AGE }).await?;
+    let by_helm = |live: &Rc<Installed>| last_spec_writer(live).is_some_and(|manager| manager.starts_with("helm"));
+    let versions = match catalog.versions(target, if is_new { Duration::ZERO } else { LISTING_AGE }).await {
+        // While the source is down, its last listing will do for an edit, but Helm may bring a release that is newer still.
+        Err(_) if is_new && !unexplained.iter().any(by_helm) && catalog.has_listing() => {
+            catalog.versions(target, Duration::MAX).await?
+        }
+        listed => listed?,
+    };
     searched.borrow_mut().extend(unexplained.iter().map(|live| live.def.digest.clone()));
+    let was_in_place = memory.crd_version.as_ref().is_some_and(|known| known >= target)
+        || annotated(false).any(|(version, _)| version >= *target);
     let mut found = Vec::new();
     search(catalog, versions.iter().filter(|version| *version > target), |other| {
         let matching = unexplained.extract_if(.., |live| is_of(live, other, &release));
@@ -90,10 +100,21 @@ pub async fn trace(
     })
     .await?;
 
+    if was_in_place && !unexplained.is_empty() {
+        // Someone has changed these since, and a newer release that is broken may be just what they put there.
+        for version in versions.iter().filter(|version| *version > target) {
+            catalog
+                .release(version)
+                .await
+                .err()
+                .filter(|error| error.reason != Reason::ReleaseNotFound)
+                .map_or(Ok(()), Err)?;
+        }
+        snapshot.drifted.extend(unexplained.iter().map(|live| live.def.name.clone()));
+    }
+
     // A backport changes a CRD in one line only, so a stale CRD can equal that of the next line's first release.
     // If the whole set is that of a recent older release, and the wanted one was never in place, it is stale.
-    let was_in_place = memory.crd_version.as_ref().is_some_and(|known| known >= target)
-        || annotated(false).any(|(version, _)| version >= *target);
     if !found.is_empty() && !was_in_place {
         let previous_line =
             versions.iter().map(version::line).rfind(|line| *line < version::line(target)).unwrap_or_default();

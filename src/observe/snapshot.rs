@@ -34,6 +34,8 @@ pub struct Snapshot {
     pub installed: BTreeMap<String, Rc<Installed>>,
     /// CRDs that are those of a newer release.
     pub ahead: BTreeMap<String, Version>,
+    /// CRDs that were changed after the wanted release was in place, and not to a newer one.
+    pub drifted: BTreeSet<String>,
     /// CRDs of other groups that equal one of the source's releases.
     pub recognised: BTreeSet<String>,
     /// CRDs that another CRDSync manages, with its name.
@@ -57,6 +59,7 @@ impl Snapshot {
             names: BTreeSet::new(),
             installed: BTreeMap::new(),
             ahead: BTreeMap::new(),
+            drifted: BTreeSet::new(),
             recognised: BTreeSet::new(),
             claimed: BTreeMap::new(),
             converter: Converter::default(),

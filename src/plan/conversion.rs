@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::crd::{Definition, Installed};
+use crate::api::OPERATOR;
+use crate::crd::{Definition, Installed, managed_fields};
 use crate::observe::{Converter, Snapshot};
 use crate::profile::Endpoint;
 
@@ -15,7 +16,7 @@ const SERVICE_PATH: Path = &["spec", "conversion", "webhook", "clientConfig", "s
 #[derive(Clone, Debug)]
 pub struct Conversion {
     pub value: Value,
-    /// The parts of the CRD that someone else provides. They stay with their field manager.
+    /// Parts that are as the installed CRD has them. Unless they are ours already, they stay with their field manager.
     pub provided: &'static [Path],
     /// Why a webhook that the release declares is not there.
     pub lacking: Option<Endpoint>,
@@ -25,13 +26,23 @@ pub struct Conversion {
 pub fn decide(snapshot: &Snapshot, def: &Definition, live: Option<&Installed>, ahead: bool) -> Conversion {
     let profile = snapshot.profile();
     let configured = live.filter(|live| live.def.has_webhook()).map(|live| &live.def.conversion);
-    let as_it_is = |value: &Value, lacking| Conversion { value: value.clone(), provided: &[WHOLE], lacking };
+    let as_it_is = |value: &Value, lacking| Conversion {
+        value: value.clone(),
+        provided: &[WHOLE, CA_BUNDLE, SERVICE_PATH],
+        lacking,
+    };
     let none = |lacking| Conversion { value: json!({"strategy": "None"}), provided: &[], lacking };
-    if let Some(configured) = configured.filter(|_| profile.keeps_configured_webhook()) {
+    let set_up_by_us = live.is_some_and(|live| managed_fields::has_applied(live, OPERATOR, WHOLE));
+    if let Some(configured) = configured.filter(|_| profile.keeps_configured_webhook() && !set_up_by_us) {
         return as_it_is(configured, None);
     }
     // This controller cannot tell what a newer CRD needs, unless both convert.
     if let Some(live) = live.filter(|live| ahead && !(def.has_webhook() && live.def.served().count() > 1)) {
+        // After a rollback, though, the webhook that we pointed it at is gone, and no object needs it.
+        let dangles = configured.is_some() && !def.has_webhook() && live.applied().is_some_and(|(_, intact)| intact);
+        if dangles && live.stored_versions == [def.storage()] {
+            return none(Some(Endpoint::Off));
+        }
         return as_it_is(&live.def.conversion, None);
     }
     if !def.has_webhook() {

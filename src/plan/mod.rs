@@ -84,7 +84,9 @@ pub fn draft(snapshot: &Snapshot) -> Plan {
         let crd = each::decide(snapshot, def, &mut plan);
         plan.crds.push(crd);
     }
-    if plan.writes().any(Write::changes_schema) {
+    // With its CRDs in place already, a release can still be one that the controller must not move to.
+    if plan.writes().any(Write::changes_schema) || snapshot.controller_version().is_some_and(|running| running < target)
+    {
         let fences = profile.fences(snapshot).into_iter().filter(|fence| fence.applies);
         plan.probes.extend(fences.map(|fence| fence.probe).filter(|probe| probe.is_ours(snapshot)).map(Rc::new));
     }

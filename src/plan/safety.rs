@@ -82,6 +82,7 @@ pub fn schema_changes(
     let (old, new) = (live.def.schemas(), def.schemas());
     let (target, storage) = (snapshot.target().clone(), def.storage());
     let newer = snapshot.ahead.get(&def.name);
+    let upgrades = newer.is_none() && !snapshot.drifted.contains(&def.name);
     // Each pair is the version to read objects through, and the version whose new schema they then meet.
     let mut pairs = BTreeSet::new();
     for stored in live.stored_versions.iter().map(String::as_str) {
@@ -94,9 +95,9 @@ pub fn schema_changes(
     for (read, meets) in pairs {
         let (Some(before), Some(after)) = (old.get(read), new.get(meets)) else { continue };
         let Some(through) = Some(read).filter(|read| live.def.serves(read)).or(live.def.readable()) else { continue };
-        // A controller rebuilds its status, and a newer one has no use for a field that it retired. An older one would
-        // never bring the value back, so there it counts, unless it is only the webhook's view of another version.
-        let status_counts = newer.is_some() && live.stored_versions.iter().any(|stored| stored == read);
+        // A newer controller has no use for a status field that it retired. Otherwise status counts, unless it is
+        // only the webhook's view of another version.
+        let status_counts = !upgrades && live.stored_versions.iter().any(|stored| stored == read);
         if let Some(narrowing) = Narrowing::between(before, after, status_counts) {
             let keep = newer.map_or("the installed CRDs".into(), |newer| format!("the CRDs of {newer}"));
             let how = if status_counts { " (under status, with kubectl edit --subresource=status)" } else { "" };

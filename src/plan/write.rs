@@ -106,23 +106,23 @@ impl Write {
         let mut meta = ObjectMeta { resource_version: Some(resource_version.into()), ..ObjectMeta::default() };
         if let Some(live) = &self.live {
             // An apply removes what its manager applied before and leaves out now, and Helm shares our name.
-            let held = managed_fields::applied_metadata(live, self.manager());
+            let holds =
+                |path: &[&str]| managed_fields::has_applied(live, self.manager(), &[&["metadata"], path].concat());
             let repeated = |section: &str, present: &Labels| {
-                let is_held = |key: &String| held[section].get(format!("f:{key}")).is_some();
-                Some(present.clone().into_iter().filter(|(key, _)| is_held(key)).collect())
+                Some(present.clone().into_iter().filter(|(key, _)| holds(&[section, key])).collect())
             };
             meta.uid = live.meta.uid.clone();
-            meta.labels = repeated("f:labels", &live.def.labels);
-            meta.annotations = repeated("f:annotations", &live.def.annotations);
-            meta.finalizers = held.get("f:finalizers").and(live.meta.finalizers.clone());
-            meta.owner_references = held.get("f:ownerReferences").and(live.meta.owner_references.clone());
+            meta.labels = repeated("labels", &live.def.labels);
+            meta.annotations = repeated("annotations", &live.def.annotations);
+            meta.finalizers = live.meta.finalizers.clone().filter(|_| holds(&["finalizers"]));
+            meta.owner_references = live.meta.owner_references.clone().filter(|_| holds(&["ownerReferences"]));
         }
         self.without_provided(self.document(meta))
     }
 
     fn without_provided(&self, mut crd: Value) -> Value {
         let theirs = |path: &&&[&str]| {
-            self.live.as_ref().is_some_and(|live| managed_fields::is_held_by_others(live, self.manager(), path))
+            self.live.as_ref().is_some_and(|live| !managed_fields::has_applied(live, self.manager(), path))
         };
         for (last, parents) in self.conversion.provided.iter().filter(theirs).filter_map(|path| path.split_last()) {
             let parent = parents.iter().try_fold(&mut crd, |value, key| value.get_mut(key));

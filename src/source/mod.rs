@@ -98,6 +98,10 @@ impl Catalog {
         !matches!(self.backend, Backend::Folder(_))
     }
 
+    pub fn has_listing(&self) -> bool {
+        self.listing.borrow().is_some()
+    }
+
     /// A release, fetched at most once.
     pub async fn release(&self, version: &Version) -> Result<Rc<Release>> {
         let known = self.releases.borrow().get(version).cloned();
@@ -115,7 +119,8 @@ impl Catalog {
         self.fetch(version).await.or_else(|error| self.releases.borrow().get(version).cloned().ok_or(error))
     }
 
-    /// The stable releases on offer, from a listing no older than `max_age` if the source answers.
+    /// The stable releases on offer, from a listing no older than `max_age`. Unless that is zero, an older one
+    /// stands in while the source does not answer.
     /// A web address cannot be listed, so there they are the releases that follow `start`.
     pub async fn versions(&self, start: &Version, max_age: Duration) -> Result<Rc<BTreeSet<Version>>> {
         let known = self.listing.borrow().clone();
@@ -133,7 +138,7 @@ impl Catalog {
         };
         let versions = match listed {
             Ok(versions) => Rc::new(versions.into_iter().filter(|version| version.pre.is_empty()).collect()),
-            Err(error) => known.ok_or(error)?.1,
+            Err(error) => known.filter(|_| !max_age.is_zero()).ok_or(error)?.1,
         };
         *self.listing.borrow_mut() = Some((Instant::now(), Rc::clone(&versions)));
         Ok(versions)

@@ -86,6 +86,34 @@ fn any_add_on_is_migrated_through_its_own_webhook() {
     assert_mentions(&cluster.await_blocked("widgets", "NoOwnedCRDs"), &["spec.groups", GROUP]);
 }
 
+#[test]
+fn a_webhook_that_the_release_declares_keeps_its_injected_ca_and_goes_with_the_release() {
+    let cluster = Cluster::start();
+    let service = json!({"name": "widgets", "namespace": "default", "port": 9443});
+    let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": {"service": service}});
+    let converting = |fields| {
+        merged(
+            widget_crd_with(&["v1alpha1", "v1"], fields),
+            json!({"spec": {"conversion": {"strategy": "Webhook", "webhook": webhook}}}),
+        )
+    };
+    let releases =
+        widget_releases(&[converting(&["a"]), converting(&["a", "b"]), widget_crd_with(&["v1"], &["a", "b"])]);
+    let sync = |version| cluster.for_widgets("sync", &releases, version).output().succeeds();
+    let client = || cluster.crd(WIDGETS)["spec"]["conversion"]["webhook"]["clientConfig"].take();
+
+    let mut webhook = cluster.deploy_with_webhook(&widget_controller("1.0.0"));
+    sync("1.0.0");
+    eventually("the CA is injected", || client()["caBundle"] == webhook.ca_bundle());
+    webhook.stop_injecting();
+    let injected = client();
+    assert_eq!(injected["service"]["namespace"], "widgets");
+    sync("2.0.0");
+    assert_eq!(client(), injected);
+    sync("3.0.0");
+    assert_eq!(cluster.crd(WIDGETS)["spec"]["conversion"], json!({"strategy": "None"}));
+}
+
 fn a_slow_sync_delays_no_other(cluster: &Cluster, samples: &Releases) {
     let (arrived, arrivals) = mpsc::channel();
     let (_answer_when_dropped, answer) = mpsc::channel::<()>();

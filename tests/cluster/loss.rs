@@ -54,7 +54,16 @@ fn only_a_value_that_the_server_would_prune_blocks() {
     sync("4.0.0").succeeds();
     cluster.assert_crds(&releases, "4.0.0");
 
+    a_status_value_counts_when_drift_is_repaired(&cluster, &releases);
     one_refused_crd_holds_the_whole_set(&cluster);
+}
+
+fn a_status_value_counts_when_drift_is_repaired(cluster: &Cluster, releases: &Releases) {
+    let path = "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/added";
+    cluster.patch(&crd_path(WIDGETS), &json!([{"op": "add", "path": path, "value": {"type": "string"}}]));
+    let set = || cluster.patch(&path_of(&widget("v1", "plain", json!({}))), &json!({"status": {"added": "x"}}));
+    eventually("the field is stored", || set()["status"]["added"] == "x");
+    cluster.for_widgets("sync", releases, "4.0.0").output().exits(3).mentions(&["plain", "status.added"]);
 }
 
 fn one_refused_crd_holds_the_whole_set(cluster: &Cluster) {

@@ -49,6 +49,14 @@ fn an_open_registry_is_pulled_from_once_and_may_be_down_for_a_while() {
     cluster.delete(&crd_path(NODEOVERLAYS));
     cluster.tamper_with_node_pools();
     cluster.await_crds(&releases, "1.9.0");
+
+    // What Helm writes meanwhile may be of a release that came out after the last listing.
+    let newer = merged(releases.crd("1.9.0", NODEPOOLS), json!({"spec": {"names": {"shortNames": ["np"]}}}));
+
+    cluster.await_release(&releases, "1.9.0");
+    cluster.apply(&newer, "helm");
+    cluster.await_not_ready(KARPENTER, "SourceUnavailable");
+    assert_eq!(cluster.has_crd(&newer), Ok(()));
 }
 
 #[test]

@@ -60,3 +60,19 @@ fn upstreams_rollback_from_1_0_to_0_37_8_stores_everything_as_v1beta1_again() {
     fleet.assert_stored_as(&cluster, "v1beta1");
     cluster.apply(&lasting_node_pool(), "tester");
 }
+
+#[test]
+fn a_rollback_from_a_backport_leaves_no_crd_pointing_at_a_missing_webhook() {
+    let Some(releases) = Releases::aws() else { return };
+    let cluster = Cluster::start();
+    let webhook = cluster.deploy_with_webhook(&releases.workload("0.37.8"));
+    cluster.sync(&releases, &[]).succeeds();
+    cluster.create(&lasting_node_pool());
+
+    drop(webhook);
+    cluster.deploy(&releases.workload("0.37.0"));
+    cluster.sync(&releases, &[]).succeeds().mentions(&["ahead"]);
+    cluster.assert_crds(&releases, "0.37.8");
+    assert_eq!(cluster.crd(NODEPOOLS)["spec"]["conversion"], json!({"strategy": "None"}));
+    assert_eq!(cluster.stored(NODEPOOLS)[0]["spec"]["disruption"]["expireAfter"], "Never");
+}

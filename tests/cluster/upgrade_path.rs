@@ -96,3 +96,42 @@ fn what_1_0_changes_is_named_beforehand(cluster: &Cluster, releases: &Releases) 
     cluster.delete(&path_of(&leftover));
     cluster.patch(&path_of(&tagged), &json!({"spec": {"tags": null}}));
 }
+
+#[test]
+fn crds_that_went_ahead_lift_no_blocker() {
+    let Some(releases) = Releases::aws() else { return };
+    let cluster = Cluster::start();
+    let annotated = merged(node_pool("v1", "tuned"), json!({"metadata": {"annotations": {KUBELET_ANNOTATION: "{}"}}}));
+    let provisioner =
+        json!({"apiVersion": "karpenter.sh/v1alpha5", "kind": "Provisioner", "metadata": {"name": "old"}, "spec": {}});
+    for (running, ahead, object, reason) in [
+        ("1.0.14", "1.1.0", annotated, "KubeletAnnotationPresent"),
+        ("0.32.10", "0.37.8", provisioner, "ProvisionersPresent"),
+    ] {
+        cluster.deploy(&releases.workload(running));
+        cluster.install_crds(&releases, ahead);
+        let missing = releases.crds(running).into_iter().filter(|crd| !cluster.exists(&crd_path(name_of(crd))));
+        cluster.create_all(&missing.collect::<Vec<_>>());
+        cluster.create(&object);
+        cluster.plan(&releases, &["--to", ahead]).exits(3).mentions(&[reason]);
+        cluster.remove_crds();
+    }
+}
+
+#[test]
+fn an_object_that_v1_rejects_is_named_even_if_the_webhook_comes_late() {
+    let Some(releases) = Releases::aws() else { return };
+    let cluster = Cluster::without_guards();
+    let _operator = cluster.settled_at(&releases, "0.37.0");
+    cluster.create(&merged(
+        ec2_node_class("v1beta1", "tagged"),
+        json!({"spec": {"tags": {"eks:eks-cluster-name": "demo"}}}),
+    ));
+    cluster.deploy(&releases.workload("1.0.14"));
+    cluster.await_not_ready(KARPENTER, "VersionNotListable");
+    let _webhook = Webhook::start(&cluster, &releases.workload("1.0.14"));
+    assert_mentions(
+        &cluster.await_warning(KARPENTER, "ObjectInvalid"),
+        &[r#"EC2NodeClass "tagged""#, "eks:eks-cluster-name"],
+    );
+}

@@ -3,10 +3,13 @@
 //! Whether a release is past a boundary is read from its CRDs, so that it holds for every provider. Version
 //! numbers are known for AWS and Azure only, and serve the upgrade guard and the advice on what to run first.
 
+use std::rc::Rc;
+
 use serde_json::Value;
 
 use super::provider::{self, AWS, AZURE};
 use super::{NODE_CLAIMS, NODE_POOLS};
+use crate::crd::Installed;
 use crate::finding::{Finding, Reason};
 use crate::observe::Snapshot;
 use crate::plan::Probe;
@@ -35,6 +38,10 @@ fn converting_line(snapshot: &Snapshot) -> Option<Line> {
 
 fn release_serves(api_version: &str, snapshot: &Snapshot) -> bool {
     snapshot.release.crds.get(NODE_POOLS).is_some_and(|def| def.serves(api_version))
+}
+
+fn runs_before(boundary: &Version, snapshot: &Snapshot) -> bool {
+    snapshot.controller_version().is_some_and(|running| running < boundary)
 }
 
 pub fn crosses_to_v1(snapshot: &Snapshot) -> bool {
@@ -74,11 +81,17 @@ pub fn fences(snapshot: &Snapshot) -> Vec<Fence> {
 }
 
 fn alpha(snapshot: &Snapshot) -> Option<Fence> {
-    // On a cluster that has since reached v1, a Provisioner is a leftover that no controller has read for long.
-    let reached_v1 = snapshot.installed.get(NODE_POOLS).is_some_and(|live| live.def.serves("v1"));
-    let live = snapshot.installed.get(PROVISIONERS).filter(|_| is(AWS, snapshot) && !reached_v1)?;
+    // On a cluster that has left 0.32 behind, a Provisioner is a leftover that no controller has read for long.
+    let is_later = |live: &Rc<Installed>| {
+        live.def.storage() == "v1" || live.applied().is_some_and(|(release, _)| release >= WITHOUT_ALPHA)
+    };
+    let left_behind =
+        !runs_before(&WITHOUT_ALPHA, snapshot) && snapshot.installed.get(NODE_POOLS).is_some_and(is_later);
+    let live = snapshot.installed.get(PROVISIONERS).filter(|_| is(AWS, snapshot) && !left_behind)?;
     let stop = snapshot.newest_of(LAST_WITH_ALPHA);
-    let remedy = format!("Run {stop} first, move to NodePools and EC2NodeClasses there, and delete the Provisioners");
+    let remedy = format!(
+        "Run {stop} first, move to NodePools and EC2NodeClasses there, and delete the Provisioners. If you have moved already, just delete them"
+    );
     let mut probe = Probe::any(
         live,
         Reason::ProvisionersPresent,
@@ -99,8 +112,7 @@ fn alpha(snapshot: &Snapshot) -> Option<Fence> {
 fn beta(snapshot: &Snapshot) -> Vec<Fence> {
     let line = converting_line(snapshot);
     let stop = line.map_or("the release that serves both v1beta1 and v1".into(), |line| snapshot.newest_of(line));
-    let controller_is_older =
-        line.is_some() && snapshot.controller_version().is_some_and(|running| *running < WITHOUT_BETA);
+    let controller_is_older = line.is_some() && runs_before(&WITHOUT_BETA, snapshot);
     let fence = |crd: &str, reason: Reason, remedy: &str, test: fn(&Value) -> Option<String>| {
         let live = snapshot.installed.get(crd).filter(|live| live.def.storage() == "v1")?;
         let crossing = live.def.serves("v1beta1");
@@ -108,7 +120,7 @@ fn beta(snapshot: &Snapshot) -> Vec<Fence> {
         let ranges = line.map(|_| Range::since(WITHOUT_BETA)).into_iter().collect();
         (crossing || controller_is_older).then(|| Fence {
             ranges,
-            applies: crossing && !release_serves("v1beta1", snapshot),
+            applies: !release_serves("v1beta1", snapshot),
             probe,
         })
     };
