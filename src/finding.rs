@@ -52,7 +52,7 @@ reasons! {
         WebhookServiceMissing, ProvisionersPresent, KubeletAnnotationPresent, NodeClassRefIncomplete, CRDRejected,
         ObjectRejected, Suspended, CRDTerminating, CompetingWriter;
     Waiting: RolloutInProgress;
-    Broken: SourceUnauthorized, ReleaseInvalid, Forbidden;
+    Broken: StartFailed, SourceUnauthorized, ReleaseInvalid, Forbidden;
     Transient: SourceUnavailable, ClusterUnavailable, ClusterChanged, VersionNotListable;
     Usage: InvalidSpec;
 }

@@ -1,6 +1,6 @@
 //! `sync` and `plan`: one pass of the engine, told to a terminal.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -16,6 +16,8 @@ use crate::finding::{Class, Reason, Result};
 use crate::profile::DEFAULT_SYNC;
 use crate::report::summary::{self, Summary, Verdict};
 use crate::report::{text, told};
+
+const PAUSE: Duration = Duration::from_secs(1);
 
 async fn prepare(once: &Once) -> Result<(Engine, Spec)> {
     let settings = once.common.settings()?;
@@ -53,8 +55,15 @@ pub async fn plan(once: &Once, format: Format) -> Result<Reason> {
 pub async fn sync(once: &Once, wait: Duration) -> Result<Reason> {
     let (engine, spec) = prepare(once).await?;
     let bar = RefCell::new(None);
-    let listener = |progress: Progress| show(&progress, &mut bar.borrow_mut());
-    let (mut failing_since, mut reached, mut warnings) = (None, false, Vec::new());
+    // Time spent on migrating does not count as waiting, so that a long migration outlasts more than one hiccup.
+    let active = Cell::new(Instant::now());
+    let listener = |progress: Progress| {
+        if matches!(progress, Progress::Migrating { done: 1.., .. }) {
+            active.set(Instant::now());
+        }
+        show(&progress, &mut bar.borrow_mut());
+    };
+    let (mut waited, mut reached, mut warnings) = (Duration::ZERO, false, Vec::new());
     let mut outcome = loop {
         let outcome = engine.converge(&spec, &listener).await;
         bar.take().inspect(ProgressBar::finish_and_clear);
@@ -65,13 +74,15 @@ pub async fn sync(once: &Once, wait: Duration) -> Result<Reason> {
             reached && error.reason.class() == Class::Transient && error.reason != Reason::SourceUnavailable
         });
         let Some(error) = passing else { break outcome };
-        if failing_since.is_none() && !wait.is_zero() {
+        if waited.is_zero() && !wait.is_zero() {
             complain(&format!("{} Trying again for up to {} s.", error.message, wait.as_secs()));
         }
-        if failing_since.get_or_insert_with(Instant::now).elapsed() >= wait {
+        waited += active.get().elapsed() + PAUSE;
+        if waited >= wait {
             break outcome;
         }
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        tokio::time::sleep(PAUSE).await;
+        active.set(Instant::now());
     };
     outcome.plan.warnings = warnings;
     engine.advise(&mut outcome).await;

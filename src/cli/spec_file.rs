@@ -29,11 +29,12 @@ pub fn read(path: &Path, default_source: Option<&str>) -> Result<CRDSync> {
 fn parse(name: &str, bytes: &[u8], default_source: Option<&str>) -> Result<CRDSync> {
     let wrong = |cause: String, remedy: &str| Finding::about(Reason::InvalidSpec, name, cause, remedy);
     let mut documents = yaml::documents(bytes).map_err(|error| wrong(error.cause, error.remedy))?;
+    let kinds: Value = documents.iter().map(|document| document["kind"].clone()).collect();
     documents.retain(|document| document["kind"] == "CRDSync");
     let [document] = documents.as_mut_slice() else {
         return Err(wrong(
-            format!("holds {} documents of kind CRDSync", documents.len()),
-            "Give a file with exactly one",
+            format!("holds documents of the kinds {kinds}"),
+            "Give a file with exactly one of kind CRDSync",
         ));
     };
     let expected = <CRDSync as kube::Resource>::api_version(&());

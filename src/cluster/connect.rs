@@ -41,7 +41,9 @@ impl Cluster {
         };
         connect().await.map_err(|error| {
             let remedy = "Point --kubeconfig or KUBECONFIG at a working kubeconfig, and check --context";
-            Finding::new(Reason::ClusterUnavailable, format!("No cluster to connect to: {}", causes(&*error)), remedy)
+            // Further lines quote the kubeconfig, tokens included.
+            let cause = causes(&*error).lines().next().unwrap_or_default().to_owned();
+            Finding::new(Reason::ClusterUnavailable, format!("No cluster to connect to: {cause}"), remedy)
         })
     }
 }

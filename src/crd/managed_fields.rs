@@ -53,7 +53,7 @@ pub fn taken_over(crd: &Installed, manager: &str, claimed: &Value) -> Option<Vec
     let mut own = own.pop().unwrap_or_else(|| ManagedFieldsEntry {
         manager: Some(manager.to_owned()),
         operation: Some("Apply".into()),
-        api_version: Some("apiextensions.k8s.io/v1".into()),
+        api_version: Some(super::API_VERSION.into()),
         fields_type: Some("FieldsV1".into()),
         ..ManagedFieldsEntry::default()
     });

@@ -20,6 +20,9 @@ use serde_json::{Value, json};
 use crate::cluster::Resource;
 use crate::finding::named;
 
+pub const KIND: &str = "CustomResourceDefinition";
+pub const API_VERSION: &str = "apiextensions.k8s.io/v1";
+
 pub type Labels = BTreeMap<String, String>;
 
 /// `sha256:HEX`, as OCI registries write it.
@@ -75,8 +78,11 @@ impl Definition {
     pub fn new(mut document: Value, dialect: Dialect) -> Result<Self, String> {
         let name = document["metadata"]["name"].as_str().ok_or("has a CRD without metadata.name")?.to_owned();
         let wrong = |what: &dyn std::fmt::Display| format!("has a broken {}: {what}", titled(&name));
-        if document["apiVersion"] != "apiextensions.k8s.io/v1" {
-            return Err(wrong(&"its apiVersion is not apiextensions.k8s.io/v1"));
+        if document["apiVersion"] != API_VERSION || document["kind"] != KIND {
+            return Err(wrong(&format!("it must have the apiVersion {API_VERSION} and the kind {KIND}")));
+        }
+        if document["spec"]["scope"] != "Cluster" && document["spec"]["scope"] != "Namespaced" {
+            return Err(wrong(&"spec.scope must be Cluster or Namespaced"));
         }
         let meta = ObjectMeta::deserialize(&document["metadata"]).map_err(|error| wrong(&error))?;
         let mut spec = document["spec"].take();
@@ -205,7 +211,7 @@ fn misshapen(spec: &Value, conversion: &Value) -> Option<&'static str> {
 
 /// A whole CustomResourceDefinition document.
 pub fn document(metadata: Value, spec: Value) -> Value {
-    let mut document = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"});
+    let mut document = json!({"apiVersion": API_VERSION, "kind": KIND});
     document["metadata"] = metadata;
     document["spec"] = spec;
     document
@@ -233,7 +239,7 @@ mod tests {
     fn widgets() -> Value {
         let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"properties": {"a": {}}}}});
         let conversion = json!({"strategy": "Webhook", "webhook": {"clientConfig": {"service": {"name": "a"}}}});
-        let spec = json!({"group": "a.example", "names": {"plural": "widgets", "kind": "Widget"}, "versions": [version], "conversion": conversion});
+        let spec = json!({"group": "a.example", "scope": "Cluster", "names": {"plural": "widgets", "kind": "Widget"}, "versions": [version], "conversion": conversion});
         document(json!({"name": "widgets.a.example"}), spec)
     }
 
@@ -251,6 +257,17 @@ mod tests {
             *place = json!([place.take()]);
             let message = Definition::new(crd, Dialect::LATEST).unwrap_err();
             assert!(message.ends_with(&format!("{} is not a map", pointer.rsplit('/').next().unwrap())), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_mistyped_word_is_refused_by_name() {
+        for (pointer, word, cause) in
+            [("/kind", "customresourcedefinition", KIND), ("/spec/scope", "cluster", "spec.scope")]
+        {
+            let mut crd = widgets();
+            *crd.pointer_mut(pointer).unwrap() = word.into();
+            assert!(Definition::new(crd, Dialect::LATEST).unwrap_err().contains(cause));
         }
     }
 

@@ -86,7 +86,7 @@ type Workers = RefCell<BTreeMap<String, Running>>;
 
 pub async fn run(cluster: Cluster, settings: Settings, options: Options) -> Result<()> {
     let unusable = |what: String, error: std::io::Error, remedy| {
-        Finding::new(Reason::ClusterUnavailable, format!("Could not {what}: {error}"), remedy)
+        Finding::new(Reason::StartFailed, format!("Could not {what}: {error}"), remedy)
     };
     let listen =
         |kind| signal(kind).map_err(|error| unusable("listen for signals".into(), error, "Check the process's limits"));

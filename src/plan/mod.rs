@@ -9,6 +9,8 @@ mod each;
 pub mod guard;
 mod probe;
 mod safety;
+#[cfg(test)]
+mod tests;
 mod write;
 
 use std::rc::Rc;

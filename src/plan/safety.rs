@@ -100,8 +100,10 @@ pub fn schema_changes(
         let status_counts = !upgrades && live.stored_versions.iter().any(|stored| stored == read);
         if let Some(narrowing) = Narrowing::between(before, after, status_counts) {
             let keep = newer.map_or("the installed CRDs".into(), |newer| format!("the CRDs of {newer}"));
-            let how = if status_counts { " (under status, with kubectl edit --subresource=status)" } else { "" };
-            let (remedy, target) = (format!("Remove the field first{how}, or keep {keep}"), target.clone());
+            let how =
+                if status_counts { ". A status field is removed with kubectl edit --subresource=status" } else { "" };
+            let (remedy, target) =
+                (format!("Remove the field or the object first, or keep {keep}{how}"), target.clone());
             probes.push(Probe::each(live.def.resource(through), Reason::ValueWouldBeLost, remedy, move |object| {
                 Some(format!(
                     "sets {}, which the CRDs of {target} would erase",

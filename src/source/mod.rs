@@ -17,10 +17,11 @@ use std::time::Duration;
 
 pub use credentials::Credentials;
 pub use location::Location;
+use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::crd::installed::{APPLIED, HELM_NAME, HELM_NAMESPACE};
-use crate::crd::{Definition, Dialect, sha256, titled};
+use crate::crd::{self, Definition, Dialect, sha256, titled};
 use crate::finding::{Finding, Reason, Result};
 use crate::version::Version;
 use crate::yaml;
@@ -216,7 +217,12 @@ fn definitions(
 
 fn parse(file: &File, dialect: Dialect) -> Result<Vec<Arc<Definition>>> {
     let documents = yaml::documents(&file.bytes).map_err(|error| invalid(&file.name, error.cause, error.remedy))?;
-    let crds = documents.into_iter().filter(|document| document["kind"] == "CustomResourceDefinition");
+    // Either sign will do, so that a CRD with a typing error in the other is refused instead of passed over.
+    let is_crd = |document: &Value| {
+        document["kind"] == crd::KIND
+            || document["apiVersion"].as_str().is_some_and(|version| version.starts_with("apiextensions.k8s.io/"))
+    };
+    let crds = documents.into_iter().filter(is_crd);
     crds.map(|document| {
         let mut def = Definition::new(document, dialect)
             .map_err(|cause| invalid(&file.name, cause, "Correct or replace the file"))?;

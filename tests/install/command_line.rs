@@ -44,3 +44,11 @@ fn other_shells_get_completions() {
     }
     run(&["completions", "csh"]).exits(2).mentions(&["bash"]);
 }
+
+#[test]
+fn a_broken_kubeconfig_is_named_without_its_token() {
+    let (folder, source) = (scratch(), Releases::samples().to_string());
+    let file = write_file(folder.path().join("config"), "users:\n- user:\n    token: s3cret\n   name: [\n");
+    let said = run(&["plan", "--source", &source, "--kubeconfig", &file]).exits(1).mentions(&["kubeconfig", "line 4"]);
+    assert!(!said.text().contains("s3cret"), "{said:?}");
+}
