@@ -2,6 +2,7 @@
 //!
 //! All progress is read back from the cluster. What the engine remembers only saves work.
 
+mod advice;
 mod claims;
 mod outcome;
 mod outlook;
@@ -11,6 +12,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use advice::Advice;
 pub use claims::Claims;
 use futures::future::{join_all, try_join_all};
 pub use outcome::Outcome;
@@ -50,8 +52,7 @@ pub struct Engine {
     writing: tokio::sync::RwLock<()>,
     rehearsals: Rehearsals,
     contention: RefCell<Contention>,
-    /// Probes from the last write that have yet to run, or still find something.
-    advice: RefCell<Vec<Rc<Probe>>>,
+    pub advice: Advice,
     /// For each CRD, the state in which its lists answered, and the state in which its objects needed no mending.
     verified: RefCell<HashMap<String, String>>,
     mended: RefCell<HashMap<String, String>>,
@@ -138,17 +139,8 @@ impl Engine {
         outcome
     }
 
-    /// Warns of objects that the CRDs last written would reject. It comes after the write, which must not wait for it.
     pub async fn advise(&self, outcome: &mut Outcome) {
-        let probes = self.advice.borrow().clone();
-        let scans = scan(&self.cluster, &probes).await;
-        // A list may fail because the new pods do not serve their webhook yet.
-        let open = scans
-            .iter()
-            .flat_map(|scan| scan.sightings.iter().filter(|one| scan.listed.is_err() || !one.findings.is_empty()));
-        self.advice.replace(open.map(|sighting| sighting.probe.clone()).collect());
-        drop(outcome.plan.absorb(&scans));
-        outcome.scans.extend(scans.into_iter().filter(|scan| scan.has_findings()).map(Rc::new));
+        self.advice.give(&self.cluster, outcome).await;
     }
 
     /// Waits for a moment at which a pass can be dropped with nothing half written, and keeps it there.
@@ -258,10 +250,7 @@ impl Engine {
             self.observer.crds.forget(&write.def.name);
             self.contention.borrow_mut().record(write, Instant::now());
             if write.changes_schema() {
-                let concerns = |probe: &Rc<Probe>| probe.resource.crd_name() == write.def.name;
-                let mut advice = self.advice.borrow_mut();
-                advice.retain(|probe| !concerns(probe));
-                advice.extend(outcome.plan.advice.iter().filter(|probe| concerns(probe)).cloned());
+                self.advice.renew(&write.def.name, &outcome.plan.advice);
             }
         }
         if !written.is_empty() {

@@ -1,5 +1,6 @@
 //! Runs a plan's probes over stored objects, with one list for all probes of a resource.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
@@ -23,8 +24,10 @@ pub struct Sighting {
 pub struct Scan {
     pub resource: Resource,
     pub sightings: Vec<Sighting>,
-    /// The version of the list, from which a watch can go on; or why there is no list.
-    pub listed: Result<String, Finding>,
+    /// Why there is no whole list, if there is none.
+    pub listed: Result<(), Finding>,
+    /// The resource version up to which the findings hold: the list's, and then that of a watch which goes on from it.
+    pub holds_to: RefCell<Option<String>>,
     /// The names of the objects that the findings name.
     names: BTreeSet<String>,
 }
@@ -44,9 +47,15 @@ pub async fn scan(cluster: &Cluster, probes: &[Rc<Probe>]) -> Vec<Scan> {
         });
     }
     futures::future::join_all(by_resource.into_iter().map(async |(resource, sightings)| {
-        let mut scan =
-            Scan { resource: resource.clone(), sightings, listed: Ok(String::new()), names: BTreeSet::new() };
-        scan.listed = scan.run(cluster).await.map_err(Finding::from);
+        let mut scan = Scan {
+            resource: resource.clone(),
+            sightings,
+            listed: Ok(()),
+            holds_to: RefCell::default(),
+            names: BTreeSet::new(),
+        };
+        scan.listed =
+            scan.run(cluster).await.map(|version| drop(scan.holds_to.replace(version))).map_err(Finding::from);
         scan.sum_up();
         scan
     }))
@@ -62,7 +71,7 @@ impl Scan {
         self.sightings.iter().any(|sighting| !sighting.findings.is_empty())
     }
 
-    async fn run(&mut self, cluster: &Cluster) -> Result<String, ApiError> {
+    async fn run(&mut self, cluster: &Cluster) -> Result<Option<String>, ApiError> {
         let mut pages = match self.first_is_enough() {
             true => Pages::new(cluster, self.resource.list().metadata()).of_size(1),
             false => Pages::new(cluster, self.resource.list()),
@@ -81,7 +90,7 @@ impl Scan {
             examined?;
             next = following?;
         }
-        Ok(version.unwrap_or_default())
+        Ok(version)
     }
 
     fn examine(&mut self, object: &Value) {

@@ -119,8 +119,8 @@ pub async fn services(cluster: Cluster, namespace: String, changed: impl Fn()) {
 
 /// Ends when a new scan would find something else, so that objects need not be listed again and again.
 pub async fn overturned(cluster: Cluster, scan: Rc<Scan>) {
-    let mut version = scan.listed.clone().ok();
-    while let Some(from) = version.clone() {
+    let position = || scan.holds_to.borrow().clone();
+    while let Some(from) = position() {
         let watch = async {
             let call = scan.watch_call().watching(&from, WATCH_SECONDS);
             let mut events = std::pin::pin!(cluster.client.request_events::<Value>(call.request().ok()?).await.ok()?);
@@ -129,7 +129,7 @@ pub async fn overturned(cluster: Cluster, scan: Rc<Scan>) {
                     WatchEvent::Added(object) | WatchEvent::Modified(object) => (object, false),
                     WatchEvent::Deleted(object) => (object, true),
                     WatchEvent::Bookmark(bookmark) => {
-                        version = Some(bookmark.metadata.resource_version);
+                        scan.holds_to.replace(Some(bookmark.metadata.resource_version));
                         continue;
                     }
                     WatchEvent::Error(_) => return None,
@@ -137,7 +137,7 @@ pub async fn overturned(cluster: Cluster, scan: Rc<Scan>) {
                 if scan.is_overturned_by(&object, deleted) {
                     return Some(true);
                 }
-                version = object["metadata"]["resourceVersion"].as_str().map(str::to_owned);
+                scan.holds_to.replace(object["metadata"]["resourceVersion"].as_str().map(str::to_owned));
             }
             Some(false)
         };

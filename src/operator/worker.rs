@@ -17,6 +17,7 @@ use crate::engine::{Engine, Outcome, Outlook};
 use crate::execute::Progress;
 use crate::finding::Reason;
 use crate::observe::{Index, Memory, workload};
+use crate::plan::CrdPlan;
 use crate::version::{self, Version};
 use crate::{profile, report};
 
@@ -223,7 +224,10 @@ impl Worker {
             }
         };
         tokio::select! {
-            Some(()) = futures::StreamExt::next(&mut overturned) => drop(self.outlook.take()),
+            Some(()) = futures::StreamExt::next(&mut overturned) => {
+                self.outlook.take();
+                self.engine.advice.reopen();
+            }
             () = self.check_due(&outcome, outlook.as_deref()) => {}
             () = warm_up => {}
             () = keep_status => {}
@@ -249,7 +253,8 @@ impl Worker {
     }
 
     async fn check_due(&self, outcome: &Outcome, outlook: Option<&Outlook>) {
-        let converts = outcome.plan.managed().any(|crd| crd.live.as_ref().is_some_and(|live| live.def.has_webhook()));
+        let has_webhook = |crd: &CrdPlan| crd.live.as_ref().is_some_and(|live| live.def.has_webhook());
+        let converts = !outcome.plan.is_held() && outcome.plan.managed().any(has_webhook);
         if outlook.is_some_and(|outlook| outlook.next.is_err()) && !converts {
             return sleep(if is_remote(outcome) { LONGEST_REMOTE_RETRY } else { LONGEST_RETRY }).await;
         }

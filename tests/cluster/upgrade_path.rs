@@ -134,4 +134,18 @@ fn an_object_that_v1_rejects_is_named_even_if_the_webhook_comes_late() {
         &cluster.await_warning(KARPENTER, "ObjectInvalid"),
         &[r#"EC2NodeClass "tagged""#, "eks:eks-cluster-name"],
     );
+
+    // The warning stands through later passes without another list, and goes when the object is mended.
+    cluster.await_release(&releases, "1.0.14");
+    cluster.await_status(KARPENTER, "what is ahead", |it| it.condition("Upgradeable")["status"] == "True");
+    let audit = cluster.audit(OPERATOR_USER);
+    cluster.finish_rollout(&releases.workload("1.0.14"));
+    let lists =
+        eventually("another pass has run", || Some(audit.lists_of("ec2nodeclasses")).filter(|lists| lists.len() >= 2));
+    throughout(seconds(1), "the warning stands", || {
+        !cluster.status(KARPENTER).unwrap().warnings("ObjectInvalid").is_empty()
+    });
+    assert!(audit.lists_of("ec2nodeclasses").iter().all(|list| list.uri.ends_with("limit=1")), "{lists:?}");
+    cluster.patch(&path_of(&ec2_node_class("v1", "tagged")), &json!({"spec": {"tags": null}}));
+    cluster.await_status(KARPENTER, "no warning", |it| it.warnings("ObjectInvalid").is_empty());
 }
