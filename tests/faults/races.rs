@@ -3,6 +3,7 @@
 use crate::proxy::*;
 use crate::stage::*;
 use crate::support::*;
+use crate::widgets::*;
 
 fn is_dry_run(request: &Request) -> bool {
     request.target.contains("dryRun=")
@@ -82,4 +83,33 @@ fn the_last_of_many_quick_flips_wins_and_no_check_is_skipped() {
     assert_mentions(&cluster.await_blocked(KARPENTER, "ValueWouldBeLost"), &["spec.replicas"]);
     let touched = cluster.patch(&path_of(&static_node_pool("static")), &json!({"metadata": {"labels": {"a": "b"}}}));
     assert_eq!(touched["spec"]["replicas"], 5);
+}
+
+#[test]
+fn no_object_is_rewritten_before_every_api_server_can_have_switched() {
+    const SETTLE: u32 = 4;
+    let cluster = Cluster::start();
+    let releases =
+        widget_releases(&[widget_crd_with(&["v1alpha1"], &["a"]), widget_crd_with(&["v1alpha1", "v1"], &["a"])]);
+    cluster.for_widgets("sync", &releases, "1.0.0").output().succeeds();
+    cluster.create(&widget("v1alpha1", "first", json!({"a": "x"})));
+    let (proxy, (note, requests)) = (Proxy::start(&cluster), std::sync::mpsc::channel());
+    proxy.set(move |request| {
+        if request.method == "PATCH" {
+            note.send((request.target.contains("/widgets/first"), std::time::Instant::now())).unwrap();
+        }
+        Fate::Pass
+    });
+    let sync = || cluster.for_widgets("sync", &releases, "2.0.0").settle_seconds(Some(SETTLE)).via(&proxy.url);
+
+    // The process that switched the storage dies, so the next has only the cluster to tell it when that was.
+    let mut first = sync().spawn();
+    eventually("the storage version is switched", || cluster.stored_versions(WIDGETS).len() == 2);
+    first.kill();
+    sync().output().succeeds();
+
+    let requests: Vec<_> = requests.try_iter().collect();
+    let rewrite = requests.iter().position(|(is_object, _)| *is_object).unwrap();
+    assert!(requests[rewrite].1 - requests[rewrite - 1].1 >= seconds(SETTLE.into()));
+    assert_eq!(cluster.count_stored_as(WIDGETS, "v1"), 1);
 }
