@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 
 use super::{Installed, entries};
 
+pub const SCHEMA: &[&str] = &["spec", "versions"];
+
 fn fields(entry: &ManagedFieldsEntry) -> &Value {
     entry.fields_v1.as_ref().map_or(&Value::Null, |fields| &fields.0)
 }
@@ -15,15 +17,17 @@ fn is_apply_by(entry: &ManagedFieldsEntry, manager: &str) -> bool {
 
 /// The entries of those who hold a CRD's `spec.versions`.
 pub fn schema_holders(crd: &Installed) -> impl Iterator<Item = &ManagedFieldsEntry> {
-    crd.managed_fields().iter().filter(|entry| fields(entry)["f:spec"].get("f:versions").is_some())
+    crd.managed_fields().iter().filter(|entry| holds(fields(entry), SCHEMA))
 }
 
-/// Who changed a CRD's spec last.
-pub fn last_spec_writer(crd: &Installed) -> Option<&str> {
-    let writers = crd.managed_fields().iter().filter(|entry| fields(entry).get("f:spec").is_some());
-    // Times have whole seconds, and after a revert the schema's holder is the one that matters.
-    let holds_schema = |entry: &ManagedFieldsEntry| fields(entry)["f:spec"].get("f:versions").is_some();
-    writers.max_by_key(|entry| (entry.time.clone(), holds_schema(entry)))?.manager.as_deref()
+/// Who, apart from `manager`'s apply, has written the field at `path` last.
+pub fn other_writer<'a>(crd: &'a Installed, manager: &str, path: &[&str]) -> Option<&'a str> {
+    let others = crd.managed_fields().iter().filter(|entry| !is_apply_by(entry, manager) && holds(fields(entry), path));
+    others.max_by_key(|entry| entry.time.clone())?.manager.as_deref()
+}
+
+fn holds(set: &Value, path: &[&str]) -> bool {
+    path.iter().try_fold(set, |set, key| set.get(format!("f:{key}"))).is_some()
 }
 
 /// The fields that `manager` has applied, which its next apply removes unless it repeats them.
@@ -33,7 +37,7 @@ fn applied_by<'a>(crd: &'a Installed, manager: &str) -> &'a Value {
 
 /// Whether `manager` has applied the field at `path`, or one below it.
 pub fn has_applied(crd: &Installed, manager: &str, path: &[&str]) -> bool {
-    path.iter().try_fold(applied_by(crd, manager), |set, key| set.get(format!("f:{key}"))).is_some()
+    holds(applied_by(crd, manager), path)
 }
 
 /// The entries with which `manager` alone holds the fields of `claimed`, or `None` if it already does.

@@ -11,7 +11,7 @@ use futures::StreamExt as _;
 
 use super::{Memory, Snapshot};
 use crate::crd::Installed;
-use crate::crd::managed_fields::last_spec_writer;
+use crate::crd::managed_fields::schema_holders;
 use crate::finding::{Reason, Result};
 use crate::plan::custody::{self, Custody};
 use crate::source::{Catalog, Release};
@@ -81,7 +81,9 @@ pub async fn trace(
     }
 
     let is_new = unexplained.iter().any(|live| !searched.borrow().contains(&live.def.digest));
-    let by_helm = |live: &Rc<Installed>| last_spec_writer(live).is_some_and(|manager| manager.starts_with("helm"));
+    let by_helm = |live: &Rc<Installed>| {
+        schema_holders(live).flat_map(|entry| &entry.manager).any(|manager| manager.starts_with("helm"))
+    };
     let versions = match catalog.versions(target, if is_new { Duration::ZERO } else { LISTING_AGE }).await {
         // While the source is down, its last listing will do for an edit, but Helm may bring a release that is newer still.
         Err(_) if is_new && !unexplained.iter().any(by_helm) && catalog.has_listing() => {

@@ -16,7 +16,8 @@ const PEACE: Duration = Duration::from_secs(900);
 
 struct Record {
     goal: String,
-    rival: String,
+    /// The last other writer that was seen. A takeover whose apply then fails leaves no trace of it on the CRD.
+    rival: Option<String>,
     repairs: u32,
     written: Instant,
 }
@@ -24,8 +25,9 @@ struct Record {
 #[derive(Default)]
 pub struct Contention(HashMap<String, Record>);
 
-fn rival(write: &Write) -> Option<&str> {
-    write.live.as_deref().map(|live| managed_fields::last_spec_writer(live).unwrap_or("unknown"))
+fn rival(write: &Write, record: &Record) -> Option<String> {
+    let find = |path| managed_fields::other_writer(write.live.as_ref()?, write.manager(), path).map(str::to_owned);
+    find(managed_fields::SCHEMA).or_else(|| record.rival.clone()).or_else(|| find(&["spec"]))
 }
 
 /// When the next repair is due, if it has to wait.
@@ -41,9 +43,9 @@ impl Contention {
     }
 
     pub fn record(&mut self, write: &Write, now: Instant) {
-        let rival = rival(write).unwrap_or_default().to_owned();
-        let repairs =
-            self.repeated(write, now).map_or(0, |record| if record.rival == rival { record.repairs + 1 } else { 1 });
+        let before = self.repeated(write, now);
+        let (rival, repairs) =
+            (before.and_then(|before| rival(write, before)), before.map_or(0, |before| before.repairs + 1));
         self.0.insert(write.def.name.clone(), Record { goal: write.goal(), rival, repairs, written: now });
     }
 
@@ -51,30 +53,23 @@ impl Contention {
     pub fn screen(&self, plan: &mut Plan, now: Instant) -> Option<Instant> {
         let mut due = Vec::new();
         for crd in &mut plan.crds {
-            let record = crd
-                .write
-                .as_ref()
-                .and_then(|write| self.repeated(write, now).filter(|record| rival(write) == Some(&record.rival)));
-            let Some((record, until)) =
-                record.and_then(|record| Some((record, record.written + pause(record.repairs)?)))
+            let Some((write, record)) = crd.write.as_ref().and_then(|write| Some((write, self.repeated(write, now)?)))
             else {
                 continue;
             };
-            if now < until {
-                let predicate = format!(
-                    "keeps being reverted by the field manager \"{}\", so repairs are slowed down",
-                    record.rival
-                );
-                let remedy = "Stop that tool from applying the CRDs: skipCrds: true in Argo CD, or crds: Skip in a Flux HelmRelease";
-                plan.blockers.push(Finding::about(
-                    Reason::CompetingWriter,
-                    &titled(&crd.wanted.name),
-                    predicate,
-                    remedy,
-                ));
-                (crd.write, crd.migration) = (None, None);
-                due.push(until);
-            }
+            let Some(until) = pause(record.repairs).map(|pause| record.written + pause).filter(|until| now < *until)
+            else {
+                continue;
+            };
+            // Helm 4 writes under the same name as we do.
+            let rival = rival(write, record).unwrap_or(write.manager().into());
+            let predicate =
+                format!("keeps being reverted by the field manager \"{rival}\", so repairs are slowed down");
+            let remedy =
+                "Stop that tool from applying the CRDs: skipCrds: true in Argo CD, or crds: Skip in a Flux HelmRelease";
+            plan.blockers.push(Finding::about(Reason::CompetingWriter, &titled(&crd.wanted.name), predicate, remedy));
+            (crd.write, crd.migration) = (None, None);
+            due.push(until);
         }
         due.into_iter().min()
     }

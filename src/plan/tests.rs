@@ -137,6 +137,25 @@ fn new_crds_join_the_helm_release_that_is_there() {
 }
 
 #[test]
+fn a_competing_writer_is_named_even_when_it_shares_the_schema_with_us() {
+    let holder = |manager, time: Option<&str>| json!({"manager": manager, "operation": "Apply", "time": time, "fieldsV1": {"f:spec": {"f:versions": {}}}});
+    let mut reverted = crd(POOLS, &["v1"], &[]);
+    reverted["metadata"]["managedFields"] =
+        json!([holder("argocd-controller", None), holder("helm", Some("2030-01-01T00:00:00Z"))]);
+    let snapshot = wanting("1.9.0", crd(POOLS, &["v1"], &["a"])).having(reverted, &["v1"]);
+    let (mut fights, now) = (contention::Contention::default(), std::time::Instant::now());
+    for _ in 0..3 {
+        assert_eq!(fights.screen(&mut draft(&snapshot), now), None);
+        fights.record(&pools(&snapshot).write.unwrap(), now);
+    }
+    let mut plan = draft(&snapshot);
+    let due = fights.screen(&mut plan, now).unwrap();
+    assert!(plan.blockers[0].message.contains("argocd-controller") && !plan.is_held());
+    assert_eq!(plan.writes().count(), 1, "the other CRD is still written");
+    assert_eq!(fights.screen(&mut draft(&snapshot), due), None);
+}
+
+#[test]
 fn the_guard_refuses_exactly_the_releases_that_do_not_serve_what_is_stored() {
     let refused = |stored: &str, version: &str| {
         let snapshot =
