@@ -27,7 +27,9 @@ pub struct Contention(HashMap<String, Record>);
 
 fn rival(write: &Write, record: &Record) -> Option<String> {
     let find = |path| managed_fields::other_writer(write.live.as_ref()?, write.manager(), path).map(str::to_owned);
-    find(managed_fields::SCHEMA).or_else(|| record.rival.clone()).or_else(|| find(&["spec"]))
+    find(managed_fields::SCHEMA)
+        .or_else(|| record.rival.clone())
+        .or_else(|| find(&["spec"]).filter(|_| !write.changes_schema()))
 }
 
 /// When the next repair is due, if it has to wait.
