@@ -162,7 +162,10 @@ fn field_owners_are_mended_on_a_cluster_that_crossed_long_ago() {
     drop(webhook);
     replace_crd("1.6.0");
     eventually("v1beta1 is gone", || !cluster.exists(&objects_path(NODEPOOLS, "v1beta1")));
-    assert_mentions(&cluster.try_apply(&applied_as_v1(), GITOPS).unwrap_err().message, &["invalid group/version"]);
+    // Until the server has switched over, the apply fails on the webhook instead.
+    eventually("the apply fails on the old entry", || {
+        cluster.try_apply(&applied_as_v1(), GITOPS).unwrap_err().message.contains("invalid group/version")
+    });
 
     let plan = cluster.plan_json(&releases, &["--to", "1.6.0"]);
     assert_eq!(planned(&plan, NODEPOOLS)["objectsToMend"], 1, "{plan}");
