@@ -135,8 +135,19 @@ fn an_object_that_v1_rejects_is_named_even_if_the_webhook_comes_late() {
         &[r#"EC2NodeClass "tagged""#, "eks:eks-cluster-name"],
     );
 
-    // The warning stands through later passes without another list, and goes when the object is mended.
+    // Older API servers refuse even an empty patch of an invalid object, and so hold up its migration.
+    let rejected = |status: &Status| status.is("Ready", "False", "ObjectRejected");
+    let status =
+        cluster.await_status(KARPENTER, "the migration's end", |it| rejected(it) || it.is("Ready", "True", "InSync"));
+    if !rejected(&status) {
+        the_warning_stands_without_another_list(&cluster, &releases);
+    }
+    cluster.patch(&path_of(&ec2_node_class("v1", "tagged")), &json!({"spec": {"tags": null}}));
     cluster.await_release(&releases, "1.0.14");
+    cluster.await_status(KARPENTER, "no warning", |it| it.warnings("ObjectInvalid").is_empty());
+}
+
+fn the_warning_stands_without_another_list(cluster: &Cluster, releases: &Releases) {
     cluster.await_status(KARPENTER, "what is ahead", |it| it.condition("Upgradeable")["status"] == "True");
     let audit = cluster.audit(OPERATOR_USER);
     cluster.finish_rollout(&releases.workload("1.0.14"));
@@ -146,6 +157,4 @@ fn an_object_that_v1_rejects_is_named_even_if_the_webhook_comes_late() {
         !cluster.status(KARPENTER).unwrap().warnings("ObjectInvalid").is_empty()
     });
     assert!(audit.lists_of("ec2nodeclasses").iter().all(|list| list.uri.ends_with("limit=1")), "{lists:?}");
-    cluster.patch(&path_of(&ec2_node_class("v1", "tagged")), &json!({"spec": {"tags": null}}));
-    cluster.await_status(KARPENTER, "no warning", |it| it.warnings("ObjectInvalid").is_empty());
 }
