@@ -17,8 +17,8 @@ jobs:
       - uses: actions/checkout@v5
       - uses: ./.github/actions/tools
       - run: scripts/tools lint >>"$GITHUB_PATH"
-      - run: cargo fmt --check
-      - run: cargo clippy --locked --all-targets -- -D warnings
+      - run: cargo fmt --all --check
+      - run: cargo clippy --locked --workspace --all-targets -- -D warnings
       - run: git grep -lE '^#!.*sh$' -- ':!*.md' ':!*.rs' | xargs shellcheck
       - run: actionlint
       - run: scripts/generate --check

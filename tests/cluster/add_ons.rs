@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, mpsc};
 
-use crate::{support::*, widgets::*};
+use support::*;
 
 #[test]
 fn the_load_balancer_controller_is_followed_beside_karpenter() {

@@ -6,7 +6,7 @@ use std::sync::{
     mpsc,
 };
 
-use crate::support::*;
+use support::*;
 
 /// Is asked about every write of some NodeClaims, until it is dropped.
 pub struct Admission<'a> {

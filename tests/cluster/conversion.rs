@@ -1,6 +1,6 @@
 //! The conversion webhook of 1.0.x and of the 0.3x backports.
 
-use crate::{stage::*, support::*};
+use support::*;
 
 /// Nothing about this installation matches the address that upstream's files hard-code.
 fn relocated(workload: Workload) -> Workload {

@@ -1,6 +1,6 @@
 //! The CRDSync resource, and the operator as a process.
 
-use crate::{stage::*, support::*};
+use support::*;
 
 #[test]
 fn the_operator_sets_itself_up_reports_and_stops_cleanly() {

@@ -1,6 +1,6 @@
 //! Which Deployment is followed, and which version it runs.
 
-use crate::{stage::*, support::*};
+use support::*;
 
 const IMAGE: &str = "public.ecr.aws/karpenter/controller";
 const DIGEST: &str = "sha256:5d41402abc4b2a76b9719d911017c5925d41402abc4b2a76b9719d911017c592";

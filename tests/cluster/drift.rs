@@ -1,6 +1,6 @@
 //! CRDs that are edited or deleted behind the operator's back.
 
-use crate::{stage::*, support::*};
+use support::*;
 
 const VERSION: &str = "1.9.0";
 

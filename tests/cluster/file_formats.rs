@@ -1,6 +1,6 @@
 //! Files as people save them, in a source and in `-f`.
 
-use crate::{stage::*, support::*, widgets::*};
+use support::*;
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 const HTML: &str =

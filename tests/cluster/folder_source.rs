@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::fs::symlink, path::Path};
 
-use crate::{stage::*, support::*};
+use support::*;
 
 /// Mounts `helm pull` archives as the kubelet mounts a ConfigMap, and swaps them in as it does.
 fn mount_config_map(folder: &Path, generation: &str, archives: &[(&str, &[u8])]) {

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, fs};
 
-use crate::{stage::*, support::*};
+use support::*;
 
 /// The oldest release of each distinct set of CRDs, from `first` on.
 fn distinct_sets(releases: &Releases, first: &str) -> Vec<String> {

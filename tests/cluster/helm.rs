@@ -1,6 +1,6 @@
 //! Living with real Helm 3 and Helm 4, and with the `karpenter-crd` chart.
 
-use crate::{stage::*, support::*};
+use support::*;
 
 #[test]
 fn helm_3_adopts_the_crds_and_upgrades_them_ahead_of_the_controller() {

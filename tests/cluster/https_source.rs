@@ -1,6 +1,6 @@
 //! One manifest for each release, at a URL.
 
-use crate::{stage::*, support::*};
+use support::*;
 
 #[test]
 fn a_manifest_per_release_is_followed_over_https() {

@@ -6,7 +6,9 @@ use std::{
     time::Duration,
 };
 
-use crate::{admission::Hold, migration::*, stage::*, support::*};
+use support::*;
+
+use crate::{admission::Hold, migration::*};
 
 const CLAIMS: usize = 200;
 /// The NodeClaims that come and go. There are this many at any time.

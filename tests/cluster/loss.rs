@@ -1,6 +1,6 @@
 //! What a new schema would do to stored objects.
 
-use crate::{support::*, widgets::*};
+use support::*;
 
 #[test]
 fn only_a_value_that_the_server_would_prune_blocks() {

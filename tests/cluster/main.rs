@@ -4,12 +4,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod admission;
-mod stage;
-mod widgets;
 
 mod add_ons;
 mod conversion;

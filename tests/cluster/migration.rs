@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::{admission::Admission, stage::*, support::*};
+use support::*;
+
+use crate::admission::Admission;
 
 /// Applies server-side, as Flux does.
 const GITOPS: &str = "kustomize-controller";

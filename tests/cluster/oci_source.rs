@@ -7,7 +7,7 @@ use std::{
     thread,
 };
 
-use crate::{stage::*, support::*};
+use support::*;
 
 /// Holds the samples 1.6.0 and 1.9.0, and the CRDs of the first also under the old tag spelling, as `v0.34.13`.
 fn filled(access: Access) -> Option<Registry> {

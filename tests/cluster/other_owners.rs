@@ -1,6 +1,6 @@
 //! CRDs that someone else owns, or wants to.
 
-use crate::{stage::*, support::*, widgets::widget_crd_with};
+use support::*;
 
 const CAPACITYBUFFERS: &str = "capacitybuffers.autoscaling.x-k8s.io";
 

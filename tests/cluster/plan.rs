@@ -1,6 +1,6 @@
 //! `plan`: what it says, and that it only reads.
 
-use crate::{stage::*, support::*};
+use support::*;
 
 #[test]
 fn plan_describes_an_upgrade_with_read_only_rights() {

@@ -1,6 +1,6 @@
 //! Karpenter on other clouds.
 
-use crate::{stage::*, support::*};
+use support::*;
 
 const AKSNODECLASSES: &str = "aksnodeclasses.karpenter.azure.com";
 

@@ -1,6 +1,8 @@
 //! Going back.
 
-use crate::{migration::Fleet, stage::*, support::*};
+use support::*;
+
+use crate::migration::Fleet;
 
 #[test]
 fn a_rollback_keeps_the_crds_unless_asked_and_never_erases_a_value() {

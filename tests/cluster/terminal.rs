@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::{support::*, widgets::*};
+use support::*;
 
 #[test]
 fn a_terminal_gets_colour_and_a_progress_bar() {

@@ -1,6 +1,8 @@
 //! The moves that Karpenter's upgrade path forbids, and the way out of each.
 
-use crate::{admission::validating_webhook, stage::*, support::*};
+use support::*;
+
+use crate::admission::validating_webhook;
 
 /// After this move, the operator and `sync` both stop with these words, and no CRD is written.
 #[track_caller]

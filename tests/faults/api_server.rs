@@ -3,9 +3,9 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use support::*;
+
 use crate::proxy::*;
-use crate::stage::*;
-use crate::support::*;
 
 #[test]
 fn restarts_and_broken_watches_are_outlasted() {

@@ -2,9 +2,7 @@
 
 use std::io::{self, Read};
 
-use crate::stage::*;
-use crate::support::*;
-use crate::widgets::*;
+use support::*;
 
 /// The limit of the shipped Pod.
 const MEMORY_LIMIT_KIB: u64 = 128 << 10;

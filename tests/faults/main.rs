@@ -2,16 +2,6 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-#[path = "../support/mod.rs"]
-mod support;
-
-#[allow(dead_code)]
-#[path = "../cluster/stage.rs"]
-mod stage;
-#[allow(dead_code)]
-#[path = "../cluster/widgets.rs"]
-mod widgets;
-
 mod proxy;
 
 mod api_server;

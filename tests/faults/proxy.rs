@@ -5,8 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, RwLock};
 
 use rustls::{ServerConnection, StreamOwned};
-
-use crate::support::*;
+use support::*;
 
 pub enum Fate {
     Pass,

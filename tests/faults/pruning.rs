@@ -2,9 +2,7 @@
 
 use fastrand::Rng;
 use karpenter_crd_operator::crd::prune::Narrowing;
-
-use crate::support::*;
-use crate::widgets::*;
+use support::*;
 
 const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
 const KEYS: [&str; 4] = ["a", "b", "kind", "metadata"];

@@ -1,9 +1,8 @@
 //! The cluster changes while the operator is deciding.
 
+use support::*;
+
 use crate::proxy::*;
-use crate::stage::*;
-use crate::support::*;
-use crate::widgets::*;
 
 fn is_dry_run(request: &Request) -> bool {
     request.target.contains("dryRun=")

@@ -3,8 +3,7 @@
 use std::io::{self, BufReader, Write};
 use std::sync::{Arc, Mutex};
 
-use crate::stage::*;
-use crate::support::*;
+use support::*;
 
 const TOKEN: &str = "t0ken-of-the-front";
 const SIGNATURE: &str = "s1gnature-of-the-storage";

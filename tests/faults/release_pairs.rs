@@ -1,6 +1,6 @@
 //! From any real release to any other: nothing unmigrated is trimmed, and a plan after its own execution is empty.
 
-use crate::support::*;
+use support::*;
 
 /// Returns whether the move was carried out.
 fn try_pair(cluster: &Cluster, releases: &Releases, from: &str, to: &str) -> bool {

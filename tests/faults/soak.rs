@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fastrand::Rng;
-
-use crate::stage::*;
-use crate::support::*;
+use support::*;
 
 /// In order. Moves go to a neighbour, or anywhere among the releases that serve v1 alone.
 const LADDER: [&str; 9] = ["0.37.8", "1.0.6", "1.0.14", "1.1.0", "1.4.0", "1.7.0", "1.8.0", "1.9.0", "1.13.1"];

@@ -1,6 +1,6 @@
 //! Help and completions, which need no cluster.
 
-use crate::support::*;
+use support::*;
 
 fn run(args: &[&str]) -> Outcome {
     Outcome::of(isolated(binary(), scratch().path()).args(args))

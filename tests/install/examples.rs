@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use crate::{operator_chart::*, support::*};
+use support::*;
+
+use crate::operator_chart::*;
 
 #[test]
 fn opentofu_moves_karpenter_from_0_37_to_1_0() {

@@ -1,6 +1,8 @@
 //! The admission policies. An API server looks for new param kinds every 30 seconds, so these tests wait.
 
-use crate::support::*;
+use support::*;
+
+use crate::operator_chart::OperatorChart;
 
 /// `None` below Kubernetes 1.30, where the chart leaves the guards out.
 pub fn cluster_with_policies() -> Option<Cluster> {

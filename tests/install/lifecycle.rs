@@ -1,6 +1,8 @@
 //! Each way to install works on an empty cluster at the first try, and uninstalls without harm.
 
-use crate::{operator_chart::*, support::*, values::everything};
+use support::*;
+
+use crate::{operator_chart::*, values::everything};
 
 /// How many objects of the install are in these collections. One that is not served has none.
 fn installed(cluster: &Cluster, group: &str, plurals: &[&str]) -> usize {

@@ -3,8 +3,9 @@
 use std::{collections::BTreeSet, fs};
 
 use regex::Regex;
+use support::*;
 
-use crate::{operator_chart::*, support::*};
+use crate::operator_chart::*;
 
 const ALERTS: &str = "deploy/chart/files/alerts.yaml";
 const DASHBOARD: &str = "deploy/chart/files/dashboard.json";

@@ -1,6 +1,6 @@
 //! Rendering and installing the operator's own chart.
 
-use crate::support::*;
+use support::*;
 
 pub const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/karpenter-crd-operator/deployments/karpenter-crd-operator";
 
@@ -26,25 +26,26 @@ pub fn first_of<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
     objects.iter().find(|object| object["kind"] == kind).unwrap_or_else(|| panic!("there is no {kind}"))
 }
 
-impl Cluster {
-    pub fn install_chart(&self, helm: Helm, values: &Value) {
+pub trait OperatorChart {
+    fn install_chart(&self, helm: Helm, values: &Value);
+
+    /// Creates the Pod that the ReplicaSet controller would, and returns its path.
+    fn create_operator_pod(&self) -> String;
+}
+
+impl OperatorChart for Cluster {
+    fn install_chart(&self, helm: Helm, values: &Value) {
         let (chart, values) = (in_repo("deploy/chart"), self.file("values.json", values.to_string()));
         let args = ["upgrade", "--install", OPERATOR, &chart, "-n", OPERATOR, "--create-namespace", "-f", &values];
         self.helm(helm, &args).succeeds();
     }
 
-    /// Creates the Pod that the ReplicaSet controller would, and returns its path.
-    pub fn create_operator_pod(&self) -> String {
+    fn create_operator_pod(&self) -> String {
         let template = self.get(DEPLOYMENT)["spec"]["template"].take();
         let identity =
             json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "operator", "namespace": OPERATOR}});
         let pod = merged(template, identity);
         self.create(&pod);
         path_of(&pod)
-    }
-
-    /// kubectl with arguments that hold no space.
-    pub fn run_kubectl(&self, line: &str) -> Outcome {
-        self.kubectl(&line.split(' ').collect::<Vec<_>>())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use crate::support::*;
+use support::*;
 
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/karpenter-crd-operator/leases/karpenter-crd-operator";
 const LEASE_SECONDS: u64 = 8;

@@ -1,6 +1,8 @@
 //! What the chart's values render to.
 
-use crate::{operator_chart::*, support::*};
+use support::*;
+
+use crate::operator_chart::*;
 
 const DATADOG_CHECK: &str = r#"{
   "openmetrics": {

@@ -2,9 +2,6 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-#[path = "../tests/support/mod.rs"]
-mod support;
-
 use std::{path::PathBuf, process::ExitCode};
 
 use anstream::println;
@@ -36,8 +33,6 @@ fn main() -> ExitCode {
         eprintln!("{releases} has no {absent}. Give a folder laid out as tests/samples is, or none.");
         return ExitCode::from(2);
     }
-    // Cargo puts an example in target/PROFILE/examples/, and the binary one folder up.
-    use_binary(std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join(OPERATOR));
 
     heading("Start etcd and kube-apiserver.");
     let cluster = Cluster::start();

@@ -8,8 +8,7 @@
 //! cluster.assert_crds(&releases, "1.6.0");
 //! ```
 
-// Several crates include this module, and each uses a part of it.
-#![allow(dead_code, unused_imports)]
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod api;
 mod audit;
@@ -27,14 +26,17 @@ mod process;
 mod registry;
 mod releases;
 mod server;
+mod stage;
 mod tools;
 mod wait;
 mod webhook;
+mod widgets;
 mod workload;
 
 pub use serde_json::{Value, json};
 
 pub use self::{
     api::*, audit::*, chart::*, cluster::*, conversion::*, crds::*, crdsync::*, net::*, objects::*, operator::*,
-    pki::*, process::*, registry::*, releases::*, server::*, tools::*, wait::*, webhook::*, workload::*,
+    pki::*, process::*, registry::*, releases::*, server::*, stage::*, tools::*, wait::*, webhook::*, widgets::*,
+    workload::*,
 };

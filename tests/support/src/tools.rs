@@ -12,7 +12,8 @@ use tempfile::TempDir;
 
 /// A path inside the checkout.
 pub fn repo(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+    let support = Path::new(env!("CARGO_MANIFEST_DIR"));
+    support.ancestors().nth(2).unwrap().join(path)
 }
 
 /// A program of one of the tool sets that `scripts/tools` pins.

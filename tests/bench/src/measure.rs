@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::process::Command;
 use std::time::Instant;
 
-use crate::support::*;
+use support::*;
 
 pub fn turns(default: usize) -> usize {
     std::env::var("TURNS").map_or(default, |turns| turns.parse().unwrap())

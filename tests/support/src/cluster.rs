@@ -161,6 +161,11 @@ impl Cluster {
     pub fn kubectl(&self, args: &[&str]) -> Outcome {
         Outcome::of(self.command(kubernetes_tool("kubectl")).args(args))
     }
+
+    /// kubectl with arguments that hold no space.
+    pub fn run_kubectl(&self, line: &str) -> Outcome {
+        self.kubectl(&line.split(' ').collect::<Vec<_>>())
+    }
 }
 
 fn api_server_flags(folder: &Path, identity: &Identity, port: u16, etcd_url: &str) -> Vec<String> {

@@ -7,7 +7,6 @@ use std::{
     ops::{Deref, DerefMut},
     path::PathBuf,
     process::Command,
-    sync::OnceLock,
 };
 
 use super::{Cluster, Daemon, Outcome, PIPELINE, assert_local, free_port, http_client, repo};
@@ -16,19 +15,13 @@ use super::{Cluster, Daemon, Outcome, PIPELINE, assert_local, free_port, http_cl
 pub const OPERATOR: &str = "karpenter-crd-operator";
 pub const OPERATOR_USER: &str = "system:serviceaccount:karpenter-crd-operator:karpenter-crd-operator";
 
-static BINARY: OnceLock<PathBuf> = OnceLock::new();
-
-/// Chooses the binary for this whole process. Call it before the first run.
-pub fn use_binary(path: impl Into<PathBuf>) {
-    BINARY.set(path.into()).expect("the binary is already chosen");
-}
-
-/// The one given to [`use_binary`], else `OPERATOR_BINARY`, else the one that Cargo built for this test.
-pub fn binary() -> &'static PathBuf {
-    BINARY.get_or_init(|| {
-        let built = option_env!("CARGO_BIN_EXE_karpenter-crd-operator").map(Into::into);
-        env::var_os("OPERATOR_BINARY").or(built).expect("OPERATOR_BINARY names the binary").into()
-    })
+/// The one that `OPERATOR_BINARY` names, else the one that Cargo built with the running program.
+pub fn binary() -> PathBuf {
+    if let Some(chosen) = env::var_os("OPERATOR_BINARY") {
+        return chosen.into();
+    }
+    // Cargo puts a test in target/PROFILE/deps/, an example in target/PROFILE/examples/, and the binary one folder up.
+    env::current_exe().unwrap().ancestors().nth(2).unwrap().join(OPERATOR)
 }
 
 /// A run of the binary that has not started yet. There is no way to make one without a local source.

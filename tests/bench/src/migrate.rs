@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
+use support::*;
+
 use crate::measure::*;
-use crate::support::*;
 
 /// Leaves the CRDs of 1.0.14 in place, settled, with every NodeClaim still stored as v1beta1.
 fn reset(cluster: &Cluster, releases: &Releases) {

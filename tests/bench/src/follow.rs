@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use support::*;
+
 use crate::measure::*;
-use crate::support::*;
 
 /// Lets the API server finish rebuilding its caches and its OpenAPI documents after a CRD write.
 const CALM: Duration = Duration::from_millis(1500);

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::support::*;
+use super::*;
 
 /// The CRDSync that the operator creates by itself.
 pub const KARPENTER: &str = "karpenter";

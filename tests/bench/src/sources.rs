@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
+use support::*;
+
 use crate::follow::Upgrade;
 use crate::measure::*;
-use crate::support::*;
 
 /// The samples, with a NodePool CRD that has grown to about 1.5 MB of YAML.
 fn large(samples: &Releases, versions: [&str; 2]) -> Releases {

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use support::*;
+
 use crate::measure::*;
-use crate::support::*;
 
 const DEPLOYMENTS: usize = 5000;
 const OTHER_CRDS: usize = 300;

@@ -1,6 +1,6 @@
 //! A made-up add-on, for stories that need a schema which no real release has.
 
-use crate::support::*;
+use super::*;
 
 pub const WIDGETS: &str = "widgets.example.com";
 pub const GROUP: &str = "example.com";
