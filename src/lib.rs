@@ -6,19 +6,15 @@
 //!
 //! The library exists for the binary and its tests. It is not a stable interface.
 
-pub mod api;
 pub mod cli;
 pub mod cluster;
-pub mod crd;
 pub mod engine;
 pub mod execute;
-pub mod finding;
 mod memory;
+pub mod model;
 pub mod observe;
 pub mod operator;
 pub mod plan;
 pub mod profile;
 pub mod report;
 pub mod source;
-pub mod version;
-pub mod yaml;

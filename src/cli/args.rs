@@ -7,9 +7,9 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 
 use crate::engine::Settings;
+use crate::model::version::Version;
 use crate::observe::{SourceOptions, pinned_version};
 use crate::source::Location;
-use crate::version::Version;
 
 /// Keeps Karpenter's CRDs in step with its Deployment, without losing a stored value.
 #[derive(Parser)]
@@ -100,7 +100,7 @@ pub struct Common {
 }
 
 impl Common {
-    pub fn settings(&self) -> crate::finding::Result<Settings> {
+    pub fn settings(&self) -> crate::model::finding::Result<Settings> {
         // Checked here and not by clap, whose message would repeat an address with a password in it.
         self.source.as_deref().map(Location::parse).transpose()?;
         let source = SourceOptions {

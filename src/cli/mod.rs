@@ -14,9 +14,9 @@ use tracing_subscriber::layer::SubscriberExt as _;
 use tracing_subscriber::util::SubscriberInitExt as _;
 
 use self::args::{Cli, Command, Common, Format, Run};
-use crate::api::{self, OPERATOR};
 use crate::cluster::Cluster;
-use crate::finding::{Reason, Result};
+use crate::model::api::{self, OPERATOR};
+use crate::model::finding::{Reason, Result};
 use crate::operator;
 use crate::report::text;
 

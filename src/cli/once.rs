@@ -8,11 +8,11 @@ use kube::ResourceExt as _;
 
 use super::args::{Format, Once};
 use super::{complain, connect, say, spec_file};
-use crate::api::{CRDSync, Downgrade, Spec};
 use crate::cluster::Resource;
 use crate::engine::{Claims, Engine, Outcome};
 use crate::execute::Progress;
-use crate::finding::{Class, Reason, Result};
+use crate::model::api::{CRDSync, Downgrade, Spec};
+use crate::model::finding::{Class, Reason, Result};
 use crate::profile::DEFAULT_SYNC;
 use crate::report::summary::{self, Summary, Verdict};
 use crate::report::{text, told};

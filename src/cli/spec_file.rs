@@ -5,12 +5,12 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::api::{self, CRDSync};
-use crate::crd::entries;
-use crate::crd::prune::Narrowing;
-use crate::crd::validate::Checker;
-use crate::finding::{Finding, Reason, Result};
-use crate::yaml;
+use crate::model::api::{self, CRDSync};
+use crate::model::crd::entries;
+use crate::model::crd::prune::Narrowing;
+use crate::model::crd::validate::Checker;
+use crate::model::finding::{Finding, Reason, Result};
+use crate::model::yaml;
 
 pub fn read(path: &Path, default_source: Option<&str>) -> Result<CRDSync> {
     let from_input = path == Path::new("-");

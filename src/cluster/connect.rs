@@ -13,8 +13,8 @@ use kube::{Client, Config};
 use tower::BoxError;
 
 use super::Cluster;
-use crate::api::USER_AGENT;
-use crate::finding::{Finding, Reason, Result, causes};
+use crate::model::api::USER_AGENT;
+use crate::model::finding::{Finding, Reason, Result, causes};
 
 /// A burst of requests opens a connection each, and every connection keeps its buffers.
 const IDLE_CONNECTION: Duration = Duration::from_secs(10);

@@ -3,7 +3,7 @@
 use kube::core::Status;
 
 use super::Call;
-use crate::finding::{Finding, Reason};
+use crate::model::finding::{Finding, Reason};
 
 #[derive(Clone, Debug)]
 pub struct ApiError(Box<(Call, Status)>);
@@ -71,7 +71,8 @@ impl From<ApiError> for Finding {
             let role = namespace.as_ref().filter(|_| group.is_empty() && plural == "secrets");
             let role = role.map_or("ClusterRole".into(), |namespace| format!("Role in namespace {namespace}"));
             // Objects of a CRD need the same few verbs sooner or later, so one message settles them all.
-            let custom = group.contains('.') && !group.ends_with(".k8s.io") && !group.starts_with(crate::api::OPERATOR);
+            let custom =
+                group.contains('.') && !group.ends_with(".k8s.io") && !group.starts_with(crate::model::api::OPERATOR);
             let rule = match custom {
                 true => format!(
                     "resources: [\"{plural}\", \"{plural}/status\"], verbs: [\"get\", \"list\", \"watch\", \"patch\"]"

@@ -16,8 +16,8 @@ pub use pages::Pages;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::api::OPERATOR;
-use crate::finding::{Result, causes};
+use crate::model::api::OPERATOR;
+use crate::model::finding::{Result, causes};
 
 /// For one request, with the waits that the server asks for by 429.
 const DEADLINE: Duration = Duration::from_secs(30);

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use crate::api::CRDSync;
+use crate::model::api::CRDSync;
 
 #[derive(Clone, Default)]
 pub struct Claims(Rc<RefCell<BTreeMap<String, String>>>);

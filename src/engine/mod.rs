@@ -18,12 +18,12 @@ use futures::future::{join_all, try_join_all};
 pub use outcome::Outcome;
 pub use outlook::Outlook;
 
-use crate::api::Spec;
 use crate::cluster::Cluster;
-use crate::crd::Installed;
 use crate::execute::apply::{self, Rehearsals};
 use crate::execute::{Executor, Listener, Progress, mend, migrate, verify};
-use crate::finding::{Finding, Reason, Result};
+use crate::model::api::Spec;
+use crate::model::crd::Installed;
+use crate::model::finding::{Finding, Reason, Result};
 use crate::observe::scan::scan;
 use crate::observe::{self, CrdReader, Index, Memory, Observer, SourceOptions};
 use crate::plan::contention::Contention;
@@ -152,7 +152,7 @@ impl Engine {
         Executor { cluster: &self.cluster, writing: &self.writing, listener }
     }
 
-    async fn identify(&self, outcome: &Outcome) -> Option<crate::version::Version> {
+    async fn identify(&self, outcome: &Outcome) -> Option<crate::model::version::Version> {
         let (snapshot, memory) = (outcome.snapshot.as_ref()?, self.memory.borrow().clone());
         if outcome.plan.behind() == 0 {
             return outcome.plan.managed().map(|crd| crd.release.clone()).max();

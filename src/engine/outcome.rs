@@ -3,11 +3,11 @@
 use std::rc::Rc;
 use std::time::Instant;
 
-use crate::finding::{Finding, Reason};
+use crate::model::finding::{Finding, Reason};
+use crate::model::version::Version;
 use crate::observe::scan::Scan;
 use crate::observe::{Census, Seen, Snapshot};
 use crate::plan::{Action, Plan};
-use crate::version::Version;
 
 #[derive(Clone, Default)]
 pub struct Outcome {

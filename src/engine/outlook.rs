@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::{Engine, Outcome};
-use crate::api::RefusedVersions;
-use crate::finding::{Finding, Result};
+use crate::model::api::RefusedVersions;
+use crate::model::finding::{Finding, Result};
+use crate::model::version::{self, Version};
 use crate::observe::scan::{Scan, scan};
 use crate::observe::{LISTING_AGE, Snapshot};
 use crate::plan::{self, Plan, guard};
-use crate::version::{self, Version};
 
 pub struct Outlook {
     /// The newest release of the next minor line, with its plan. `Ok(None)` if there is none.

@@ -6,8 +6,8 @@ use std::collections::VecDeque;
 use serde_json::json;
 
 use crate::cluster::{ApiError, Cluster, Resource};
-use crate::crd::{Definition, Dialect, sha256, titled};
-use crate::finding::{Finding, Reason, Result};
+use crate::model::crd::{Definition, Dialect, sha256, titled};
+use crate::model::finding::{Finding, Reason, Result};
 use crate::observe::Metadata;
 use crate::plan::Write;
 

@@ -8,8 +8,8 @@ use serde_json::json;
 use super::sweep::sweep;
 use super::{Executor, Progress};
 use crate::cluster::{ApiError, Cluster, Resource};
-use crate::crd::{Definition, managed_fields};
-use crate::finding::{Finding, Reason, Result};
+use crate::model::crd::{Definition, managed_fields};
+use crate::model::finding::{Finding, Reason, Result};
 use crate::observe::Metadata;
 
 /// For an object that its controller keeps writing to.

@@ -10,8 +10,8 @@ use super::mend::relabel;
 use super::sweep::sweep;
 use super::{Executor, Progress};
 use crate::cluster::{ApiError, Cluster, Pages, Resource};
-use crate::crd::{Installed, titled};
-use crate::finding::{Finding, Reason, Result};
+use crate::model::crd::{Installed, titled};
+use crate::model::finding::{Finding, Reason, Result};
 use crate::observe::Metadata;
 use crate::plan::Migration;
 

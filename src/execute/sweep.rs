@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::Executor;
 use crate::cluster::{ApiError, Pages, Resource};
-use crate::finding::{Finding, Reason, Result, named};
+use crate::model::finding::{Finding, Reason, Result, named};
 use crate::observe::Metadata;
 
 /// Each request waits out the server's Retry-After in its slot, so a server that pushes back gets fewer.

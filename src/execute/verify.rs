@@ -5,8 +5,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::cluster::Cluster;
-use crate::crd::{Installed, titled};
-use crate::finding::{Finding, Reason};
+use crate::model::crd::{Installed, titled};
+use crate::model::finding::{Finding, Reason};
 
 /// A cluster with several API servers takes 5 s to establish a new CRD.
 const ESTABLISHING: Duration = Duration::from_secs(10);

@@ -2,8 +2,8 @@
 
 use super::Metadata;
 use crate::cluster::{Cluster, Pages};
-use crate::crd::managed_fields;
-use crate::finding::Result;
+use crate::model::crd::managed_fields;
+use crate::model::finding::Result;
 use crate::plan::CrdPlan;
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -10,8 +10,8 @@ use tokio::sync::{OnceCell, watch};
 
 use super::Metadata;
 use crate::cluster::{Cluster, Resource, parse};
-use crate::crd::Installed;
-use crate::finding::{Finding, Reason, Result};
+use crate::model::crd::Installed;
+use crate::model::finding::{Finding, Reason, Result};
 
 /// The resource version of every CRD in the cluster, by name.
 pub type Index = BTreeMap<String, String>;

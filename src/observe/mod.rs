@@ -23,13 +23,13 @@ use serde::Deserialize;
 pub use snapshot::{Converter, Snapshot};
 pub use workload::{VersionFrom, Workload, split_image};
 
-use crate::api::{DeploymentRef, Spec};
 use crate::cluster::{Cluster, Resource};
-use crate::crd::{Definition, Dialect};
-use crate::finding::{Finding, Reason, Result};
+use crate::model::api::{DeploymentRef, Spec};
+use crate::model::crd::{Definition, Dialect};
+use crate::model::finding::{Finding, Reason, Result};
+use crate::model::version::{self, Version};
 use crate::profile::{self, Evidence};
 use crate::source::{Catalog, Credentials, Location, Release};
-use crate::version::{self, Version};
 
 /// Any object, read for its metadata alone.
 #[derive(Clone, Debug, Deserialize)]
@@ -123,7 +123,7 @@ impl Observer {
             let message =
                 format!("Release {target} in {} has no CRD in the groups that this sync owns", catalog.location);
             let groups: std::collections::BTreeSet<_> =
-                release.crds.keys().map(|name| crate::crd::group_of(name)).collect();
+                release.crds.keys().map(|name| crate::model::crd::group_of(name)).collect();
             return Err(Finding::new(
                 Reason::NoOwnedCRDs,
                 message,

@@ -10,12 +10,12 @@ use std::time::Duration;
 use futures::StreamExt as _;
 
 use super::{Memory, Snapshot};
-use crate::crd::Installed;
-use crate::crd::managed_fields::schema_holders;
-use crate::finding::{Reason, Result};
+use crate::model::crd::Installed;
+use crate::model::crd::managed_fields::schema_holders;
+use crate::model::finding::{Reason, Result};
+use crate::model::version::{self, Version};
 use crate::plan::custody::{self, Custody};
 use crate::source::{Catalog, Release};
-use crate::version::{self, Version};
 
 /// How long a registry's listing is good for, unless a CRD turns up that no known release explains.
 pub const LISTING_AGE: Duration = Duration::from_secs(3600);

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::Snapshot;
 use super::origin::{LISTING_AGE, search};
+use crate::model::version;
 use crate::source::{Catalog, Release};
-use crate::version;
 
 /// Fills in [`Snapshot::available`] and [`Snapshot::stepping_stone`]. They only make a message more exact,
 /// so a source that does not answer stops nothing.

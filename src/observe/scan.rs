@@ -7,7 +7,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use crate::cluster::{ApiError, Call, Cluster, Pages, Resource};
-use crate::finding::{Finding, Reason, named};
+use crate::model::finding::{Finding, Reason, named};
 use crate::plan::Probe;
 
 /// How many objects one probe names. The rest are counted.

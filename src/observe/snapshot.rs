@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::Workload;
-use crate::api::Spec;
-use crate::crd::{Installed, group_of};
+use crate::model::api::Spec;
+use crate::model::crd::{Installed, group_of};
+use crate::model::version::{self, Line, Version};
 use crate::profile::{self, Profile};
 use crate::source::Release;
-use crate::version::{self, Line, Version};
 
 /// Whether the controller can convert, beyond what its Deployment shows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -6,12 +6,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::ResourceExt as _;
 use serde::Serialize;
 
-use crate::api::DeploymentRef;
 use crate::cluster::{Cluster, Resource};
-use crate::crd::Labels;
-use crate::finding::{Finding, Reason, Result, named};
+use crate::model::api::DeploymentRef;
+use crate::model::crd::Labels;
+use crate::model::finding::{Finding, Reason, Result, named};
+use crate::model::version::{self, Version};
 use crate::profile::Profile;
-use crate::version::{self, Version};
 
 const VERSION_LABEL: &str = "app.kubernetes.io/version";
 

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use kube::CustomResourceExt as _;
 
-use crate::api::{self, CRDSync, OPERATOR, Spec};
 use crate::cluster::{Cluster, Resource};
-use crate::finding::Result;
+use crate::model::api::{self, CRDSync, OPERATOR, Spec};
+use crate::model::finding::Result;
 use crate::observe::Metadata;
 use crate::profile::DEFAULT_SYNC;
 

@@ -14,9 +14,9 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::watches;
-use crate::api::OPERATOR;
 use crate::cluster::{ApiError, Cluster, Resource};
-use crate::finding::Finding;
+use crate::model::api::OPERATOR;
+use crate::model::finding::Finding;
 
 const RETRY: Duration = Duration::from_secs(1);
 

@@ -25,10 +25,10 @@ use tokio::sync::watch;
 
 use self::lease::Election;
 use self::worker::Worker;
-use crate::api::{CRDSync, OPERATOR};
 use crate::cluster::Cluster;
 use crate::engine::{Claims, Settings};
-use crate::finding::{Finding, Reason, Result};
+use crate::model::api::{CRDSync, OPERATOR};
+use crate::model::finding::{Finding, Reason, Result};
 use crate::observe::Index;
 use crate::report::metrics::Metrics;
 

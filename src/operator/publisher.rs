@@ -8,9 +8,9 @@ use kube::{Resource as _, ResourceExt as _};
 use serde_json::json;
 
 use super::Shared;
-use crate::api::{CRDSync, OPERATOR, Status};
 use crate::cluster::Resource;
-use crate::finding::Finding;
+use crate::model::api::{CRDSync, OPERATOR, Status};
+use crate::model::finding::Finding;
 use crate::report::events::Events;
 
 pub struct Publisher {

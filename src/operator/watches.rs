@@ -18,7 +18,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 
 use crate::cluster::Cluster;
-use crate::finding::{causes, plain};
+use crate::model::finding::{causes, plain};
 use crate::observe::Index;
 use crate::observe::scan::Scan;
 use crate::observe::workload::version_inputs;

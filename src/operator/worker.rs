@@ -12,13 +12,13 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::publisher::Publisher;
 use super::{Shared, Task, watches};
-use crate::api::{CRDSync, MigrationProgress};
 use crate::engine::{Engine, Outcome, Outlook};
 use crate::execute::Progress;
-use crate::finding::Reason;
+use crate::model::api::{CRDSync, MigrationProgress};
+use crate::model::finding::Reason;
+use crate::model::version::{self, Version};
 use crate::observe::{Index, Memory, workload};
 use crate::plan::CrdPlan;
-use crate::version::{self, Version};
 use crate::{profile, report};
 
 /// How often a pass that takes long shows itself in the status.

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::{Plan, Write};
-use crate::crd::{managed_fields, titled};
-use crate::finding::{Finding, Reason};
+use crate::model::crd::{managed_fields, titled};
+use crate::model::finding::{Finding, Reason};
 
 /// How often a revert is repaired at once.
 const FREE_REPAIRS: u32 = 2;

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::api::OPERATOR;
-use crate::crd::{Definition, Installed, managed_fields};
+use crate::model::api::OPERATOR;
+use crate::model::crd::{Definition, Installed, managed_fields};
 use crate::observe::{Converter, Snapshot};
 use crate::profile::Endpoint;
 

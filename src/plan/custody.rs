@@ -1,7 +1,7 @@
 //! Whose a CRD is: whether this sync may write it, and which Helm release it belongs to.
 
-use crate::crd::installed::{APPLIED, HELM_NAME, HELM_NAMESPACE, HelmOwner, MANAGED_BY};
-use crate::crd::{Installed, Labels};
+use crate::model::crd::installed::{APPLIED, HELM_NAME, HELM_NAMESPACE, HelmOwner, MANAGED_BY};
+use crate::model::crd::{Installed, Labels};
 use crate::observe::Snapshot;
 
 /// Labels and annotations by which other tools mark what is theirs.

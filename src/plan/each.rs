@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::custody::{self, Custody};
 use super::{Action, CrdPlan, Migration, Plan, Write, conversion, safety};
-use crate::crd::diff::{self, Kind};
-use crate::crd::{Definition, Installed, titled};
-use crate::finding::{Finding, Reason, counted};
+use crate::model::crd::diff::{self, Kind};
+use crate::model::crd::{Definition, Installed, titled};
+use crate::model::finding::{Finding, Reason, counted};
 use crate::observe::Snapshot;
 
 /// Decides on one CRD, and adds its findings and probes to the plan.
@@ -170,7 +170,7 @@ fn left_alone(snapshot: &Snapshot, def: &Definition, why: &str) -> Finding {
     };
     let remedy = format!(
         "Let its owner upgrade it, or list {} with the other groups in spec.groups",
-        crate::crd::group_of(&def.name)
+        crate::model::crd::group_of(&def.name)
     );
     Finding::about(Reason::CRDNotOurs, &titled(&def.name), format!("{why}, and is left alone. {difference}"), remedy)
 }

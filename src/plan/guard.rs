@@ -3,10 +3,10 @@
 use std::rc::Rc;
 
 use super::{Probe, safety};
-use crate::api::RefusedVersions;
+use crate::model::api::RefusedVersions;
+use crate::model::version::Range;
 use crate::observe::Snapshot;
 use crate::observe::scan::Scan;
-use crate::version::Range;
 
 /// Each range that is refused if its probe finds an object.
 pub fn probes(snapshot: &Snapshot) -> Vec<(Range, Rc<Probe>)> {

@@ -20,11 +20,11 @@ pub use probe::Probe;
 use serde::Serialize;
 pub use write::Write;
 
-use crate::crd::{Definition, Installed, titled};
-use crate::finding::{Finding, Reason, Result};
+use crate::model::crd::{Definition, Installed, titled};
+use crate::model::finding::{Finding, Reason, Result};
+use crate::model::version::Version;
 use crate::observe::Snapshot;
 use crate::observe::scan::Scan;
-use crate::version::Version;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]

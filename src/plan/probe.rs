@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::custody::{self, Custody};
 use crate::cluster::Resource;
-use crate::crd::Installed;
-use crate::finding::{Class, Reason};
+use crate::model::crd::Installed;
+use crate::model::finding::{Class, Reason};
 use crate::observe::Snapshot;
 
 /// Says what is wrong with an object, in words that follow its name.

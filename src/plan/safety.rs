@@ -8,13 +8,13 @@ use serde_json::Value;
 use super::Probe;
 use super::conversion::Conversion;
 use crate::cluster::Resource;
-use crate::crd::prune::Narrowing;
-use crate::crd::validate::{Checker, tightened};
-use crate::crd::{Definition, Installed};
-use crate::finding::Reason;
+use crate::model::crd::prune::Narrowing;
+use crate::model::crd::validate::{Checker, tightened};
+use crate::model::crd::{Definition, Installed};
+use crate::model::finding::Reason;
+use crate::model::version::Version;
 use crate::observe::Snapshot;
 use crate::profile::Endpoint;
-use crate::version::Version;
 
 /// How many paths or rules a message names for one object.
 const SHOWN: usize = 5;

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::api::{Downgrade, Spec};
-use crate::crd::{Dialect, document};
+use crate::model::api::{Downgrade, Spec};
+use crate::model::crd::{Dialect, document};
+use crate::model::version;
 use crate::observe::Workload;
 use crate::source::Release;
-use crate::version;
 
 const POOLS: &str = "nodepools.karpenter.sh";
 

@@ -7,10 +7,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectM
 use serde_json::{Value, json};
 
 use super::conversion::Conversion;
-use crate::api::OPERATOR;
-use crate::crd::installed::{APPLIED, HELM_NAME, HELM_NAMESPACE, HelmOwner, MANAGED_BY};
-use crate::crd::{Definition, Installed, Labels, document, managed_fields};
-use crate::version::Version;
+use crate::model::api::OPERATOR;
+use crate::model::crd::installed::{APPLIED, HELM_NAME, HELM_NAMESPACE, HelmOwner, MANAGED_BY};
+use crate::model::crd::{Definition, Installed, Labels, document, managed_fields};
+use crate::model::version::Version;
 
 #[derive(Clone, Debug)]
 pub struct Write {

@@ -7,12 +7,12 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1::Container;
 use serde_json::Value;
 
-use crate::api::Spec;
-use crate::finding::{Finding, Reason, Result};
+use crate::model::api::Spec;
+use crate::model::finding::{Finding, Reason, Result};
+use crate::model::version::{Line, Range, Version};
 use crate::observe::{Snapshot, Workload};
 use crate::plan::Probe;
 use crate::source::Release;
-use crate::version::{Line, Range, Version};
 
 /// The name of the CRDSync that `run` creates, and that `sync` and `plan` act as without a file.
 pub const DEFAULT_SYNC: &str = karpenter::NAME;

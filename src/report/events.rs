@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::runtime::events::{Event, EventType, Recorder};
 
-use crate::finding::{causes, shortened};
+use crate::model::finding::{causes, shortened};
 
 /// The API server refuses a longer note.
 const LONGEST_NOTE: usize = 1024;
@@ -27,7 +27,8 @@ impl Events {
         }
         let note = Some(shortened(note, LONGEST_NOTE));
         // The recorder folds Events that differ in their note alone into a series, and only the first note would show.
-        let action = format!("Sync-{}", &crate::crd::sha256(format!("{note:?}").as_bytes())["sha256:".len()..][..8]);
+        let action =
+            format!("Sync-{}", &crate::model::crd::sha256(format!("{note:?}").as_bytes())["sha256:".len()..][..8]);
         let (event, events) =
             (Event { type_: kind, reason: reason.into(), note, action, secondary: None }, self.clone());
         tokio::task::spawn_local(async move {

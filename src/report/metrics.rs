@@ -10,9 +10,9 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::api::Status;
 use crate::engine::Outcome;
-use crate::finding::Reason;
+use crate::model::api::Status;
+use crate::model::finding::Reason;
 
 type Labels = Vec<(&'static str, String)>;
 /// The extra labels and the value of a gauge, or `None` while it has no series.

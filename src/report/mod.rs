@@ -7,7 +7,7 @@ pub mod summary;
 pub mod text;
 
 use crate::execute::Progress;
-use crate::finding::counted;
+use crate::model::finding::counted;
 
 /// The Event reason and the sentence for a step that is worth telling.
 pub fn told(progress: &Progress) -> Option<(&'static str, String)> {

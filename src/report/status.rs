@@ -3,10 +3,10 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 
-use crate::api::{MigrationProgress, Status};
 use crate::engine::{Outcome, Outlook};
-use crate::finding::{Class, Finding, Reason, shortened};
-use crate::version::Version;
+use crate::model::api::{MigrationProgress, Status};
+use crate::model::finding::{Class, Finding, Reason, shortened};
+use crate::model::version::Version;
 
 /// How many findings a condition's message gives, and how many the status lists.
 const IN_MESSAGE: usize = 3;

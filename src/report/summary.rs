@@ -2,13 +2,13 @@
 
 use serde::Serialize;
 
-use crate::api::DeploymentRef;
-use crate::crd::diff::{self, Change};
 use crate::engine::Outcome;
-use crate::finding::{Class, Finding};
+use crate::model::api::DeploymentRef;
+use crate::model::crd::diff::{self, Change};
+use crate::model::finding::{Class, Finding};
+use crate::model::version::Version;
 use crate::observe::VersionFrom;
 use crate::plan::Action;
-use crate::version::Version;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]

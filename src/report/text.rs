@@ -4,8 +4,8 @@ use anstyle::{AnsiColor, Style};
 use serde_json::Value;
 
 use super::summary::{CrdSummary, Summary, Verdict};
-use crate::crd::diff::{Change, Kind};
-use crate::finding::{Class, Finding, counted, plain, shortened};
+use crate::model::crd::diff::{Change, Kind};
+use crate::model::finding::{Class, Finding, counted, plain, shortened};
 use crate::observe::VersionFrom;
 use crate::plan::Action;
 

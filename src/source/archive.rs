@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use super::{File, MAX_RELEASE_BYTES, invalid, is_manifest, too_large};
-use crate::finding::{Result, causes};
+use crate::model::finding::{Result, causes};
 
 /// The most that an archive may unpack to. Files outside `crds/` are skipped as they stream by.
 const MAX_UNPACKED_BYTES: usize = 32 << 20;

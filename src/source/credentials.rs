@@ -10,8 +10,8 @@ use serde_json::Value;
 use url::Url;
 
 use crate::cluster::{Cluster, Resource};
-use crate::crd::entries;
-use crate::finding::{Finding, Reason, Result, named};
+use crate::model::crd::entries;
+use crate::model::finding::{Finding, Reason, Result, named};
 
 pub enum Credentials {
     Anonymous,

@@ -5,8 +5,8 @@ use std::io::Read as _;
 use std::path::{Path, PathBuf};
 
 use super::{File, MAX_RELEASE_BYTES, archive, invalid, is_manifest, too_large};
-use crate::finding::{Finding, Reason, Result};
-use crate::version::{self, Version};
+use crate::model::finding::{Finding, Reason, Result};
+use crate::model::version::{self, Version};
 
 pub(super) fn versions(folder: &Path) -> Result<BTreeSet<Version>> {
     Ok(releases(folder)?.into_iter().map(|(version, _)| version).collect())
@@ -21,7 +21,7 @@ pub(super) fn files(folder: &Path, version: &Version) -> Result<Option<Vec<File>
             false => archive::crd_files(&path.display().to_string(), open(&path)?)?,
         };
         let contents =
-            |files: &[File]| files.iter().map(|file| crate::crd::sha256(&file.bytes)).collect::<BTreeSet<_>>();
+            |files: &[File]| files.iter().map(|file| crate::model::crd::sha256(&file.bytes)).collect::<BTreeSet<_>>();
         // A chart without a crds/ folder may lie beside the one that has it.
         match found.as_ref().filter(|(_, earlier)| !earlier.is_empty()) {
             None => found = Some((path, files)),

@@ -10,7 +10,7 @@ use url::{Host, Url};
 
 use super::location::without_query;
 use super::too_large;
-use crate::finding::{Finding, Reason, Result, causes};
+use crate::model::finding::{Finding, Reason, Result, causes};
 
 /// For connecting, and for each pause within an answer.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -75,7 +75,7 @@ impl Http {
             _ => attempt.follow(),
         });
         let client = reqwest::Client::builder()
-            .user_agent(crate::api::USER_AGENT)
+            .user_agent(crate::model::api::USER_AGENT)
             .tls_certs_merge(roots)
             .redirect(redirects)
             .referer(false)

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use url::Url;
 
 use super::http::is_safe;
-use crate::finding::{Finding, Reason, Result};
+use crate::model::finding::{Finding, Reason, Result};
 
 pub const PLACEHOLDER: &str = "{version}";
 

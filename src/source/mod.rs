@@ -20,21 +20,15 @@ pub use location::Location;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::crd::installed::{APPLIED, HELM_NAME, HELM_NAMESPACE};
-use crate::crd::{self, Definition, Dialect, sha256, titled};
-use crate::finding::{Finding, Reason, Result};
-use crate::version::Version;
-use crate::yaml;
+use crate::model::crd::installed::{APPLIED, HELM_NAME, HELM_NAMESPACE};
+use crate::model::crd::{self, Definition, Dialect, sha256, titled};
+use crate::model::finding::{Finding, Reason, Result};
+pub use crate::model::release::Release;
+use crate::model::version::Version;
+use crate::model::yaml;
 
 /// The most that one release may be as a download, and the most that its CRD files may add up to.
 const MAX_RELEASE_BYTES: usize = 16 << 20;
-
-/// The CRDs of one release, by name.
-#[derive(Clone, Debug)]
-pub struct Release {
-    pub version: Version,
-    pub crds: BTreeMap<String, Arc<Definition>>,
-}
 
 /// A file of a release, named so that a person can find it.
 struct File {

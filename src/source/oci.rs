@@ -13,9 +13,9 @@ use url::Url;
 use super::credentials::{Credentials, authorization};
 use super::http::{Http, body, is_loopback, is_safe};
 use super::{File, MAX_RELEASE_BYTES, invalid};
-use crate::crd::{items, sha256};
-use crate::finding::{Finding, Reason, Result};
-use crate::version::{self, Version};
+use crate::model::crd::{items, sha256};
+use crate::model::finding::{Finding, Reason, Result};
+use crate::model::version::{self, Version};
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 const CHART_LAYERS: [&str; 2] = ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"];

@@ -9,9 +9,9 @@ use super::credentials::Credentials;
 use super::http::{Http, body};
 use super::location::{PLACEHOLDER, without_query};
 use super::{File, invalid};
-use crate::finding::{Reason, Result};
-use crate::version::Version;
-use crate::yaml::MAX_FILE_BYTES;
+use crate::model::finding::{Reason, Result};
+use crate::model::version::Version;
+use crate::model::yaml::MAX_FILE_BYTES;
 
 /// Bounds the search on a server that answers every address.
 const MAX_SUCCESSORS: usize = 40;
@@ -70,7 +70,7 @@ pub async fn successors(start: &Version, fetch: impl AsyncFn(&Version) -> Result
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::finding::Finding;
+    use crate::model::finding::Finding;
 
     #[tokio::test]
     async fn successors_follow_patches_minors_and_majors() {

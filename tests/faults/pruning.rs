@@ -1,7 +1,7 @@
 //! For generated schemas and objects, the loss check says exactly what the real API server prunes.
 
 use fastrand::Rng;
-use karpenter_crd_operator::crd::prune::Narrowing;
+use karpenter_crd_operator::model::crd::prune::Narrowing;
 use support::*;
 
 const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";

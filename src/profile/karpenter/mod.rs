@@ -8,11 +8,11 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::Value;
 
 use super::{Endpoint, Evidence, Fence, Profile};
-use crate::api::Spec;
-use crate::finding::{Finding, Result};
+use crate::model::api::Spec;
+use crate::model::finding::{Finding, Result};
+use crate::model::version::{Line, Range, Version};
 use crate::observe::{Snapshot, Workload, split_image};
 use crate::source::Release;
-use crate::version::{Line, Range, Version};
 
 pub const NAME: &str = "karpenter";
 const GROUP_PREFIX: &str = "karpenter.";
@@ -64,7 +64,7 @@ impl Profile for Karpenter {
     }
 
     fn is_witness(&self, crd: &str) -> bool {
-        crd == AUTO_MODE || self.owns_by_default(crate::crd::group_of(crd))
+        crd == AUTO_MODE || self.owns_by_default(crate::model::crd::group_of(crd))
     }
 
     fn platform_owner(&self, crd: &str, snapshot: &Snapshot) -> Option<&'static str> {

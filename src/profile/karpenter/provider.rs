@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::{AUTO_MODE, CORE_GROUP, GROUP_PREFIX};
-use crate::crd::group_of;
-use crate::finding::{Finding, Reason, Result};
+use crate::model::crd::group_of;
+use crate::model::finding::{Finding, Reason, Result};
+use crate::model::version::Version;
 use crate::profile::Evidence;
-use crate::version::Version;
 
 pub const AWS: &str = "karpenter.k8s.aws";
 pub const AZURE: &str = "karpenter.azure.com";

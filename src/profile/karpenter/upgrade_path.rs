@@ -9,12 +9,12 @@ use serde_json::Value;
 
 use super::provider::{self, AWS, AZURE};
 use super::{NODE_CLAIMS, NODE_POOLS};
-use crate::crd::Installed;
-use crate::finding::{Finding, Reason};
+use crate::model::crd::Installed;
+use crate::model::finding::{Finding, Reason};
+use crate::model::version::{self, Line, Range, Version};
 use crate::observe::Snapshot;
 use crate::plan::Probe;
 use crate::profile::Fence;
-use crate::version::{self, Line, Range, Version};
 
 const PROVISIONERS: &str = "provisioners.karpenter.sh";
 const EC2_NODE_CLASSES: &str = "ec2nodeclasses.karpenter.k8s.aws";
@@ -181,7 +181,7 @@ pub fn warnings(snapshot: &Snapshot) -> Vec<Finding> {
     let leftovers = snapshot.admission_webhooks.iter().filter(|(_, name)| ours(name)).map(|(kind, name)| {
         let predicate = "is left over from 0.x. Nothing serves it from 1.0 on, so writes to Karpenter's objects fail, and migration with them";
         let remedy = format!("Once the 0.x pods are gone, run: kubectl delete {} {name}", kind.to_lowercase());
-        Finding::about(Reason::LeftoverWebhook, &crate::finding::named(kind, None, name), predicate, remedy)
+        Finding::about(Reason::LeftoverWebhook, &crate::model::finding::named(kind, None, name), predicate, remedy)
     });
     tag.into_iter().chain(leftovers).collect()
 }

@@ -18,7 +18,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::cluster::Resource;
-use crate::finding::named;
+use crate::model::finding::named;
 
 pub const KIND: &str = "CustomResourceDefinition";
 pub const API_VERSION: &str = "apiextensions.k8s.io/v1";

@@ -8,7 +8,7 @@ use serde::Deserialize as _;
 use serde_json::Value;
 
 use super::{Definition, Dialect, items, managed_fields};
-use crate::version::{self, Version};
+use crate::model::version::{self, Version};
 
 /// Holds `VERSION DIGEST`: the release that we last wrote, and the spec that it had.
 pub const APPLIED: &str = "karpenter-crd-operator.dev/applied";

@@ -5,7 +5,7 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::finding::StoredFinding;
+use crate::model::finding::StoredFinding;
 
 /// The operator's name: of its Lease, its Events and its own writes.
 pub const OPERATOR: &str = "karpenter-crd-operator";

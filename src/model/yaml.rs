@@ -54,7 +54,7 @@ pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, Unreadable> {
     }
     // A template can be valid YAML by accident, with its expressions inside quotes.
     let templated = |document: &Value| document["metadata"].to_string().contains("{{ ");
-    if documents.iter().any(|document| document["kind"] == crate::crd::KIND && templated(document)) {
+    if documents.iter().any(|document| document["kind"] == crate::model::crd::KIND && templated(document)) {
         return Err(template());
     }
     Ok(documents)
