@@ -131,8 +131,8 @@ pub struct Once {
 pub struct Run {
     #[command(flatten)]
     pub common: Common,
-    /// Where to serve /healthz, /readyz and /metrics
-    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8080", value_parser = address)]
+    /// Where to serve /healthz, /readyz and /metrics; without a host, on every IPv4 and IPv6 address
+    #[arg(long, value_name = "ADDR", default_value = ":8080", value_parser = address)]
     pub listen: SocketAddr,
     /// Do not create the CRDSync "karpenter" when there is no CRDSync at all
     #[arg(long)]
@@ -154,9 +154,9 @@ pub struct Run {
 /// `:8080` is how most operators are told to listen on every address.
 fn address(text: &str) -> Result<SocketAddr, String> {
     use std::net::ToSocketAddrs as _;
-    let full = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
+    let full = if text.starts_with(':') { format!("[::]{text}") } else { text.to_owned() };
     full.to_socket_addrs()
         .ok()
         .and_then(|mut all| all.next())
-        .ok_or("give a host and a port, as in 0.0.0.0:8080".into())
+        .ok_or("give a host and a port, as in 127.0.0.1:8080, or :8080 for every address".into())
 }

@@ -10,6 +10,7 @@ use crate::model::version::{self, Version};
 use crate::observe::scan::{Scan, scan};
 use crate::observe::{LISTING_AGE, Snapshot};
 use crate::plan::{self, Plan, guard};
+use crate::source::Priority;
 
 pub struct Outlook {
     /// The newest release of the next minor line, with its plan. `Ok(None)` if there is none.
@@ -34,7 +35,7 @@ impl Engine {
     /// The releases at the source of the last pass.
     pub async fn available(&self, outcome: &Outcome) -> Result<Rc<BTreeSet<Version>>> {
         match outcome.seen.catalog.as_ref().zip(outcome.seen.target.as_ref()) {
-            Some((catalog, target)) => catalog.versions(target, LISTING_AGE).await,
+            Some((catalog, target)) => Ok(catalog.versions(target, LISTING_AGE, Priority::Ahead).await?),
             None => Ok(Rc::default()),
         }
     }

@@ -10,7 +10,6 @@ pub mod workload;
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -29,20 +28,13 @@ use crate::model::crd::{Definition, Dialect};
 use crate::model::finding::{Finding, Reason, Result};
 use crate::model::version::{self, Version};
 use crate::profile::{self, Evidence};
-use crate::source::{Catalog, Credentials, Location, Release};
+pub use crate::source::SourceOptions;
+use crate::source::{Catalog, Location, Priority, PullSecret, Release};
 
 /// Any object, read for its metadata alone.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Metadata {
     pub metadata: ObjectMeta,
-}
-
-/// The flags that say how to reach a source.
-#[derive(Clone, Debug, Default)]
-pub struct SourceOptions {
-    pub default: Option<String>,
-    pub ca_file: Option<PathBuf>,
-    pub registry_config: Option<PathBuf>,
 }
 
 /// What an earlier pass found, as the status keeps it. All of it is checked against the cluster before use.
@@ -141,7 +133,7 @@ impl Observer {
         catalog: &Catalog,
         memory: &Memory,
     ) -> Result<Snapshot> {
-        let release = catalog.release(version).await?;
+        let release = catalog.release(version, Priority::Ahead).await?;
         let snapshot = Snapshot {
             converter: Converter::Assumed,
             ahead: Default::default(),
@@ -172,7 +164,7 @@ impl Observer {
         if let Some(workload) = snapshot.workload.as_mut().filter(|_| declares_webhook(&release)) {
             workload.read_services(&self.cluster).await?;
             if let Some(running) = workload.running().filter(|_| snapshot.converter == Converter::AsDeployed) {
-                match catalog.release(running).await {
+                match catalog.release(running, Priority::Needed).await.map_err(Finding::from) {
                     Ok(own) if !declares_webhook(&own) => snapshot.converter = Converter::Absent,
                     Err(error) if error.reason != Reason::ReleaseNotFound => return Err(error),
                     _ => {}
@@ -196,12 +188,12 @@ impl Observer {
         if let Some((_, catalog)) = self.catalog.borrow().as_ref().filter(|(known, _)| *known == key) {
             return Ok(catalog.clone());
         }
-        let credentials = match (key.1.clone(), self.options.registry_config.clone()) {
-            (Some(secret), _) => Credentials::Secret(self.cluster.clone(), secret),
-            (_, Some(file)) => Credentials::File(file),
-            _ => Credentials::Anonymous,
-        };
-        let catalog = Rc::new(Catalog::new(key.0.clone(), self.options.ca_file.clone(), credentials, dialect));
+        let secret = key.1.clone().map(|name| PullSecret {
+            cluster: self.cluster.clone(),
+            namespace: self.cluster.namespace.clone(),
+            name,
+        });
+        let catalog = Rc::new(Catalog::new(key.0.clone(), &self.options, secret, dialect));
         self.catalog.replace(Some((key, catalog.clone())));
         self.stored_forms.take();
         Ok(catalog)

@@ -12,10 +12,10 @@ use futures::StreamExt as _;
 use super::{Memory, Snapshot};
 use crate::model::crd::Installed;
 use crate::model::crd::managed_fields::schema_holders;
-use crate::model::finding::{Reason, Result};
+use crate::model::finding::{Finding, Reason, Result};
 use crate::model::version::{self, Version};
 use crate::plan::custody::{self, Custody};
-use crate::source::{Catalog, Release};
+use crate::source::{Catalog, Priority, Release};
 
 /// How long a registry's listing is good for, unless a CRD turns up that no known release explains.
 pub const LISTING_AGE: Duration = Duration::from_secs(3600);
@@ -84,13 +84,14 @@ pub async fn trace(
     let by_helm = |live: &Rc<Installed>| {
         schema_holders(live).flat_map(|entry| &entry.manager).any(|manager| manager.starts_with("helm"))
     };
-    let versions = match catalog.versions(target, if is_new { Duration::ZERO } else { LISTING_AGE }).await {
-        // While the source is down, its last listing will do for an edit, but Helm may bring a release that is newer still.
-        Err(_) if is_new && !unexplained.iter().any(by_helm) && catalog.has_listing() => {
-            catalog.versions(target, Duration::MAX).await?
-        }
-        listed => listed?,
-    };
+    let versions =
+        match catalog.versions(target, if is_new { Duration::ZERO } else { LISTING_AGE }, Priority::Needed).await {
+            // While the source is down, its last listing will do for an edit, but Helm may bring a release that is newer still.
+            Err(_) if is_new && !unexplained.iter().any(by_helm) => {
+                catalog.versions(target, Duration::MAX, Priority::Needed).await?
+            }
+            listed => listed?,
+        };
     searched.borrow_mut().extend(unexplained.iter().map(|live| live.def.digest.clone()));
     let was_in_place = memory.crd_version.as_ref().is_some_and(|known| known >= target)
         || annotated(false).any(|(version, _)| version >= *target);
@@ -106,8 +107,9 @@ pub async fn trace(
         // Someone has changed these since, and a newer release that is broken may be just what they put there.
         for version in versions.iter().filter(|version| *version > target) {
             catalog
-                .release(version)
+                .release(version, Priority::Needed)
                 .await
+                .map_err(Finding::from)
                 .err()
                 .filter(|error| error.reason != Reason::ReleaseNotFound)
                 .map_or(Ok(()), Err)?;
@@ -147,7 +149,7 @@ pub async fn identify(snapshot: &Snapshot, catalog: &Catalog, memory: &Memory) -
             return Some(version.clone());
         }
     }
-    let versions = catalog.versions(snapshot.target(), LISTING_AGE).await.ok()?;
+    let versions = catalog.versions(snapshot.target(), LISTING_AGE, Priority::Needed).await.ok()?;
     let older = versions.iter().rev().filter(|version| *version < snapshot.target());
     search(catalog, older.take(if catalog.is_remote() { PULLS_FOR_A_NAME } else { usize::MAX }), installed)
         .await
@@ -177,7 +179,7 @@ async fn is_in_any_release(live: &Installed, wanted: &Release, catalog: &Catalog
     if has_it(wanted) == Some(true) {
         return Ok(true);
     }
-    let versions = catalog.versions(&wanted.version, LISTING_AGE).await?;
+    let versions = catalog.versions(&wanted.version, LISTING_AGE, Priority::Needed).await?;
     let mut found = false;
     let mut look = |release: &Release| {
         found |= has_it(release) == Some(true);
@@ -192,7 +194,7 @@ async fn is_in_any_release(live: &Installed, wanted: &Release, catalog: &Catalog
 /// A release, or `None` if it is missing or broken. One that merely cannot be reached is an error, since
 /// it may be the very release that a CRD is of.
 async fn comparable(catalog: &Catalog, version: &Version) -> Result<Option<Rc<Release>>> {
-    match catalog.release(version).await {
+    match catalog.release(version, Priority::Needed).await.map_err(Finding::from) {
         Err(error) if matches!(error.reason, Reason::ReleaseNotFound | Reason::ReleaseInvalid) => Ok(None),
         release => release.map(Some),
     }

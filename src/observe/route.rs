@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Snapshot;
 use super::origin::{LISTING_AGE, search};
 use crate::model::version;
-use crate::source::{Catalog, Release};
+use crate::source::{Catalog, Priority, Release};
 
 /// Fills in [`Snapshot::available`] and [`Snapshot::stepping_stone`]. They only make a message more exact,
 /// so a source that does not answer stops nothing.
@@ -27,7 +27,7 @@ pub async fn chart(snapshot: &mut Snapshot, catalog: &Catalog) {
         .max()
         .unwrap_or(target.clone())
         .min(target.clone());
-    let Ok(available) = catalog.versions(&start, LISTING_AGE).await else { return };
+    let Ok(available) = catalog.versions(&start, LISTING_AGE, Priority::Needed).await else { return };
     snapshot.available = available.clone();
     let mut dropped = stranded.iter().flat_map(|(live, def)| live.stored_but_unserved_by(def));
     if dropped.all(|stored| profile.stop_for(stored, &target, snapshot).is_some()) {

@@ -91,7 +91,7 @@ pub async fn run(cluster: Cluster, settings: Settings, options: Options) -> Resu
     let listen =
         |kind| signal(kind).map_err(|error| unusable("listen for signals".into(), error, "Check the process's limits"));
     let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
-    let listener = tokio::net::TcpListener::bind(options.listen).await;
+    let listener = endpoints::bind(options.listen);
     let listener = listener.map_err(|error| {
         unusable(format!("listen on {}", options.listen), error, "Choose another address with --listen")
     })?;

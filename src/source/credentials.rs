@@ -13,10 +13,17 @@ use crate::cluster::{Cluster, Resource};
 use crate::model::crd::entries;
 use crate::model::finding::{Finding, Reason, Result, named};
 
+/// A Secret of type `kubernetes.io/dockerconfigjson`.
+pub struct PullSecret {
+    pub cluster: Cluster,
+    pub namespace: String,
+    pub name: String,
+}
+
 pub enum Credentials {
     Anonymous,
     File(PathBuf),
-    Secret(Cluster, String),
+    Secret(PullSecret),
 }
 
 /// An `Authorization` value that HTTP libraries will not log.
@@ -41,9 +48,9 @@ impl Credentials {
                     std::fs::read(path).map_err(|error| unusable(&name, &format!("cannot be read: {error}")))?;
                 (name, config)
             }
-            Self::Secret(cluster, secret) => {
-                let name = named("Secret", Some(&cluster.namespace), secret);
-                let call = Resource::of::<Secret>().get(secret).within(Some(&cluster.namespace));
+            Self::Secret(PullSecret { cluster, namespace, name: secret }) => {
+                let name = named("Secret", Some(namespace), secret);
+                let call = Resource::of::<Secret>().get(secret).within(Some(namespace));
                 let secret: Secret = cluster.find(&call).await?.ok_or_else(|| unusable(&name, "does not exist"))?;
                 let config = secret.data.unwrap_or_default().remove(".dockerconfigjson");
                 let config = config.ok_or_else(|| unusable(&name, "has no key .dockerconfigjson"))?;

@@ -2,6 +2,7 @@
 
 mod archive;
 mod credentials;
+mod error;
 mod folder;
 mod http;
 mod location;
@@ -15,7 +16,9 @@ use std::rc::Rc;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-pub use credentials::Credentials;
+use credentials::Credentials;
+pub use credentials::PullSecret;
+pub use error::SourceError;
 pub use location::Location;
 use serde_json::Value;
 use tokio::time::Instant;
@@ -52,6 +55,21 @@ fn too_large(name: &str, limit: usize) -> Finding {
     invalid(name, cause, "No real release is that large; check what the source holds")
 }
 
+/// The flags that say how to reach a source.
+#[derive(Clone, Debug, Default)]
+pub struct SourceOptions {
+    pub default: Option<String>,
+    pub ca_file: Option<PathBuf>,
+    pub registry_config: Option<PathBuf>,
+}
+
+/// Whether someone is waiting for an answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Priority {
+    Needed,
+    Ahead,
+}
+
 enum Backend {
     Folder(PathBuf),
     Oci(Box<oci::Repository>),
@@ -72,8 +90,13 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    pub fn new(location: Location, ca_file: Option<PathBuf>, credentials: Credentials, dialect: Dialect) -> Self {
-        let http = http::Http::new(ca_file);
+    pub fn new(location: Location, options: &SourceOptions, pull_secret: Option<PullSecret>, dialect: Dialect) -> Self {
+        let http = http::Http::new(options.ca_file.clone());
+        let credentials = match (pull_secret, options.registry_config.clone()) {
+            (Some(secret), _) => Credentials::Secret(secret),
+            (_, Some(file)) => Credentials::File(file),
+            _ => Credentials::Anonymous,
+        };
         let backend = match &location {
             Location::Folder(path) => Backend::Folder(path.clone()),
             Location::Oci(url) => Backend::Oci(Box::new(oci::Repository::new(url, http, credentials))),
@@ -93,31 +116,39 @@ impl Catalog {
         !matches!(self.backend, Backend::Folder(_))
     }
 
-    pub fn has_listing(&self) -> bool {
-        self.listing.borrow().is_some()
+    /// Whether a release could be pulled now.
+    pub async fn check(&self, version: &Version) -> Result<(), SourceError> {
+        self.fetch(version).await.map(drop).map_err(SourceError)
     }
 
     /// A release, fetched at most once.
-    pub async fn release(&self, version: &Version) -> Result<Rc<Release>> {
+    pub async fn release(&self, version: &Version, _: Priority) -> Result<Rc<Release>, SourceError> {
         let known = self.releases.borrow().get(version).cloned();
         match known {
             Some(release) => Ok(release),
-            None => self.fetch(version).await,
+            None => self.fetch(version).await.map_err(SourceError),
         }
     }
 
     /// A release that is about to be applied. A folder is read again, as it may have been half copied the last time.
-    pub async fn current(&self, version: &Version) -> Result<Rc<Release>> {
+    pub async fn current(&self, version: &Version) -> Result<Rc<Release>, SourceError> {
         if self.is_remote() {
-            return self.release(version).await;
+            return self.release(version, Priority::Needed).await;
         }
-        self.fetch(version).await.or_else(|error| self.releases.borrow().get(version).cloned().ok_or(error))
+        self.fetch(version)
+            .await
+            .or_else(|error| self.releases.borrow().get(version).cloned().ok_or(SourceError(error)))
     }
 
     /// The stable releases on offer, from a listing no older than `max_age`. Unless that is zero, an older one
     /// stands in while the source does not answer.
     /// A web address cannot be listed, so there they are the releases that follow `start`.
-    pub async fn versions(&self, start: &Version, max_age: Duration) -> Result<Rc<BTreeSet<Version>>> {
+    pub async fn versions(
+        &self,
+        start: &Version,
+        max_age: Duration,
+        priority: Priority,
+    ) -> Result<Rc<BTreeSet<Version>>, SourceError> {
         let known = self.listing.borrow().clone();
         let known = known.filter(|(_, versions)| !matches!(self.backend, Backend::Web(_)) || versions.contains(start));
         if let Some((_, versions)) = known.as_ref().filter(|(at, _)| self.is_remote() && at.elapsed() < max_age) {
@@ -129,11 +160,13 @@ impl Catalog {
                 blocking(move || folder::versions(&path)).await
             }
             Backend::Oci(repository) => repository.versions().await,
-            Backend::Web(_) => web::successors(start, async |version| self.release(version).await.map(drop)).await,
+            Backend::Web(_) => {
+                web::successors(start, async |version| Ok(self.release(version, priority).await.map(drop)?)).await
+            }
         };
         let versions = match listed {
             Ok(versions) => Rc::new(versions.into_iter().filter(|version| version.pre.is_empty()).collect()),
-            Err(error) => known.filter(|_| !max_age.is_zero()).ok_or(error)?.1,
+            Err(error) => known.filter(|_| !max_age.is_zero()).ok_or(SourceError(error))?.1,
         };
         *self.listing.borrow_mut() = Some((Instant::now(), Rc::clone(&versions)));
         Ok(versions)
