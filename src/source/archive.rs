@@ -3,47 +3,45 @@
 use std::io::{self, Read};
 use std::path::Path;
 
-use super::{File, MAX_RELEASE_BYTES, invalid, is_manifest, too_large};
-use crate::model::finding::{Result, causes};
+use super::file::{File, MAX_RELEASE_BYTES, is_manifest};
+use super::{Result, SourceError};
+use crate::model::finding::causes;
 
 /// The most that an archive may unpack to. Files outside `crds/` are skipped as they stream by.
 const MAX_UNPACKED_BYTES: usize = 32 << 20;
 
-pub(super) fn crd_files(name: &str, gzipped: impl Read) -> Result<Vec<File>> {
+pub fn crd_files(name: &str, gzipped: impl Read) -> Result<Vec<File>> {
     let mut unpacked = flate2::read::MultiGzDecoder::new(gzipped).take(MAX_UNPACKED_BYTES as u64 + 1);
-    let mut files = Vec::new();
-    let read = read_into(&mut files, name, &mut unpacked);
+    let files = read_tar(name, &mut unpacked);
     if unpacked.limit() == 0 {
-        return Err(too_large(&format!("{name}, unpacked,"), MAX_UNPACKED_BYTES));
+        return Err(SourceError::too_large(format!("{name}, unpacked,"), MAX_UNPACKED_BYTES));
     }
-    match read {
-        Ok(true) => Ok(files),
-        Ok(false) => Err(too_large(&format!("The crds/ folder of {name}"), MAX_RELEASE_BYTES)),
-        Err(error) => {
-            let cause = format!("is not a whole chart archive: {}", causes(&error));
-            Err(invalid(name, cause, "Fetch it again with `helm pull`"))
-        }
-    }
+    files
 }
 
-/// Says whether the files were within their limit.
-fn read_into(files: &mut Vec<File>, name: &str, mut tar: impl Read) -> io::Result<bool> {
-    let mut room = MAX_RELEASE_BYTES as u64;
-    for entry in tar::Archive::new(&mut tar).entries()? {
-        let mut entry = entry?;
-        let path = entry.path()?.into_owned();
+fn read_tar(name: &str, mut tar: impl Read) -> Result<Vec<File>> {
+    let damaged = |error: io::Error| {
+        let cause = format!("is not a whole chart archive: {}", causes(&error));
+        SourceError::invalid(name, cause, "Fetch it again with `helm pull`")
+    };
+    let (mut files, mut room) = (Vec::new(), MAX_RELEASE_BYTES as u64);
+    for entry in tar::Archive::new(&mut tar).entries().map_err(damaged)? {
+        let mut entry = entry.map_err(damaged)?;
+        let path = entry.path().map_err(damaged)?.into_owned();
         if !entry.header().entry_type().is_file() || !in_crds_folder(&path) {
             continue;
         }
-        let Some(left) = room.checked_sub(entry.size()) else { return Ok(false) };
-        room = left;
+        if entry.size() > room {
+            return Err(SourceError::too_large(format!("The crds/ folder of {name}"), MAX_RELEASE_BYTES));
+        }
+        room -= entry.size();
         let mut bytes = Vec::with_capacity(entry.size() as usize);
-        entry.read_to_end(&mut bytes)?;
+        entry.read_to_end(&mut bytes).map_err(damaged)?;
         files.push(File { name: format!("{} in {name}", path.display()), bytes });
     }
     // The checksum comes last, and only it tells a cut or damaged archive from a whole one.
-    io::copy(&mut tar, &mut io::sink())?;
-    Ok(true)
+    io::copy(&mut tar, &mut io::sink()).map_err(damaged)?;
+    Ok(files)
 }
 
 /// `CHART/crds/…`, or the same in a subchart, as Helm installs both.
@@ -68,7 +66,7 @@ mod tests {
     }
 
     fn read(bytes: &[u8]) -> Result<Vec<String>, String> {
-        let files = crd_files("c.tgz", bytes).map_err(|finding| finding.message)?;
+        let files = crd_files("c.tgz", bytes).map_err(|error| error.to_string())?;
         Ok(files.into_iter().map(|file| file.name).collect())
     }
 

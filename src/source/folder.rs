@@ -4,39 +4,46 @@ use std::collections::BTreeSet;
 use std::io::Read as _;
 use std::path::{Path, PathBuf};
 
-use super::{File, MAX_RELEASE_BYTES, archive, invalid, is_manifest, too_large};
-use crate::model::finding::{Finding, Reason, Result};
+use super::file::{File, MAX_RELEASE_BYTES, is_manifest};
+use super::{Result, SourceError, archive};
+use crate::model::crd::sha256;
 use crate::model::version::{self, Version};
 
-pub(super) fn versions(folder: &Path) -> Result<BTreeSet<Version>> {
+pub fn versions(folder: &Path) -> Result<BTreeSet<Version>> {
     Ok(releases(folder)?.into_iter().map(|(version, _)| version).collect())
 }
 
-/// The CRD files of a release, or `None` if the folder lacks it.
-pub(super) fn files(folder: &Path, version: &Version) -> Result<Option<Vec<File>>> {
-    let mut found: Option<(PathBuf, Vec<File>)> = None;
-    for (_, path) in releases(folder)?.into_iter().filter(|(own, _)| own == version) {
-        let files = match path.is_dir() {
-            true => unpacked(&path.join("crds"))?,
-            false => archive::crd_files(&path.display().to_string(), open(&path)?)?,
-        };
-        let contents =
-            |files: &[File]| files.iter().map(|file| crate::model::crd::sha256(&file.bytes)).collect::<BTreeSet<_>>();
+/// The CRD files of a release.
+pub fn files(folder: &Path, version: &Version) -> Result<Vec<File>> {
+    let mut paths = releases(folder)?.into_iter().filter(|(own, _)| own == version).map(|(_, path)| path);
+    let Some(mut first) = paths.next() else {
+        return Err(SourceError::NotFound { location: folder.display().to_string(), version: version.clone() });
+    };
+    let mut files = read(&first)?;
+    for path in paths {
+        let others = read(&path)?;
         // A chart without a crds/ folder may lie beside the one that has it.
-        match found.as_ref().filter(|(_, earlier)| !earlier.is_empty()) {
-            None => found = Some((path, files)),
-            Some((_, earlier)) if files.is_empty() || contents(earlier) == contents(&files) => {}
-            Some((first, _)) => {
-                let cause = format!("and {} both hold release {version}, with different CRDs", path.display());
-                return Err(invalid(
-                    &first.display().to_string(),
-                    cause,
-                    "Remove one, or give each add-on its own folder",
-                ));
-            }
+        if files.is_empty() {
+            (first, files) = (path, others);
+        } else if !others.is_empty() && digests(&others) != digests(&files) {
+            let cause = format!("and {} both hold release {version}, with different CRDs", path.display());
+            let remedy = "Remove one, or give each add-on its own folder";
+            return Err(SourceError::invalid(&first.display().to_string(), cause, remedy));
         }
     }
-    Ok(found.map(|(_, files)| files))
+    Ok(files)
+}
+
+fn read(release: &Path) -> Result<Vec<File>> {
+    if release.is_dir() {
+        unpacked(&release.join("crds"))
+    } else {
+        archive::crd_files(&release.display().to_string(), open(release)?)
+    }
+}
+
+fn digests(files: &[File]) -> BTreeSet<String> {
+    files.iter().map(|file| sha256(&file.bytes)).collect()
 }
 
 fn releases(folder: &Path) -> Result<Vec<(Version, PathBuf)>> {
@@ -51,8 +58,10 @@ fn releases(folder: &Path) -> Result<Vec<(Version, PathBuf)>> {
 
 /// Hidden names are passed over, which covers the `..data` folders of a mounted ConfigMap.
 fn version_in(name: &str) -> Option<Version> {
+    if name.starts_with('.') {
+        return None;
+    }
     match name.strip_suffix(".tgz").or_else(|| name.strip_suffix(".tar.gz")) {
-        _ if name.starts_with('.') => None,
         Some(stem) => {
             version::parse(stem).or_else(|| stem.match_indices('-').find_map(|(at, _)| version::parse(&stem[at + 1..])))
         }
@@ -61,10 +70,13 @@ fn version_in(name: &str) -> Option<Version> {
 }
 
 fn unpacked(crds: &Path) -> Result<Vec<File>> {
+    if !crds.exists() {
+        return Ok(Vec::new());
+    }
     let (mut files, mut room) = (Vec::new(), MAX_RELEASE_BYTES);
     let visible = |entry: &walkdir::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
     let walk = walkdir::WalkDir::new(crds).follow_links(true).sort_by_file_name().into_iter().filter_entry(visible);
-    for entry in walk.filter(|_| crds.exists()) {
+    for entry in walk {
         let entry = entry.map_err(|error| unreadable(crds, &error))?;
         if !entry.file_type().is_file() || !is_manifest(entry.path()) {
             continue;
@@ -74,8 +86,10 @@ fn unpacked(crds: &Path) -> Result<Vec<File>> {
             .take(room as u64 + 1)
             .read_to_end(&mut bytes)
             .map_err(|error| unreadable(entry.path(), &error))?;
-        room =
-            room.checked_sub(bytes.len()).ok_or_else(|| too_large(&crds.display().to_string(), MAX_RELEASE_BYTES))?;
+        if bytes.len() > room {
+            return Err(SourceError::too_large(crds.display().to_string(), MAX_RELEASE_BYTES));
+        }
+        room -= bytes.len();
         files.push(File { name, bytes });
     }
     Ok(files)
@@ -85,9 +99,8 @@ fn open(path: &Path) -> Result<std::fs::File> {
     std::fs::File::open(path).map_err(|error| unreadable(path, &error))
 }
 
-fn unreadable(path: &Path, error: &dyn std::error::Error) -> Finding {
-    let remedy = "Check that the source's folder exists and is readable; a registry's address starts with oci://";
-    Finding::new(Reason::SourceUnavailable, format!("Could not read {}: {error}", path.display()), remedy)
+fn unreadable(path: &Path, error: &dyn std::error::Error) -> SourceError {
+    SourceError::Unreadable { path: path.into(), cause: error.to_string() }
 }
 
 #[cfg(test)]

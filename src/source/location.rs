@@ -9,6 +9,9 @@ use super::http::is_safe;
 use crate::model::finding::{Finding, Reason, Result};
 
 pub const PLACEHOLDER: &str = "{version}";
+/// The host that serves Docker Hub's registry, and the other names that people know it by.
+pub const DOCKER_HUB: &str = "registry-1.docker.io";
+const DOCKER_HUB_ALIASES: [&str; 3] = ["docker.io", "index.docker.io", "registry.hub.docker.com"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Location {
@@ -55,6 +58,28 @@ impl Location {
             _ => Err(wrong("has an unknown scheme", forms)),
         }
     }
+
+    /// `None` for a folder.
+    pub(super) fn host(&self) -> Option<String> {
+        match self {
+            Self::Folder(_) => None,
+            Self::Oci(url) => Some(canonical_host(url.authority()).into()),
+            Self::Web(template) => Some(Url::parse(&template.replace(PLACEHOLDER, "0")).ok()?.authority().into()),
+        }
+    }
+}
+
+pub fn canonical_host(host: &str) -> &str {
+    if DOCKER_HUB_ALIASES.contains(&host) { DOCKER_HUB } else { host }
+}
+
+/// A repository as its registry knows it. On Docker Hub, a name without an owner is one of `library`'s.
+pub fn canonical_repository(url: &Url) -> Url {
+    if canonical_host(url.authority()) != DOCKER_HUB {
+        return url.clone();
+    }
+    let owner = if url.path().matches('/').count() == 1 { "/library" } else { "" };
+    Url::parse(&format!("https://{DOCKER_HUB}{owner}{}", url.path())).unwrap_or_else(|_| url.clone())
 }
 
 /// A query is left out, since it may hold a token.
@@ -85,6 +110,17 @@ mod tests {
             ("./releases", "./releases"),
         ] {
             assert_eq!(Location::parse(text).unwrap().to_string(), shown);
+        }
+    }
+
+    #[test]
+    fn docker_hubs_names_lead_to_its_registry() {
+        for (written, canonical) in [
+            ("https://docker.io/team/chart", "https://registry-1.docker.io/team/chart"),
+            ("https://index.docker.io/chart", "https://registry-1.docker.io/library/chart"),
+            ("https://registry.example/chart", "https://registry.example/chart"),
+        ] {
+            assert_eq!(canonical_repository(&written.parse().unwrap()).as_str(), canonical);
         }
     }
 

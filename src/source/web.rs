@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use reqwest::StatusCode;
 use url::Url;
 
-use super::credentials::Credentials;
-use super::http::{Http, body};
+use super::auth::Authorizer;
+use super::http::{Download, Request, Response, found};
 use super::location::{PLACEHOLDER, without_query};
-use super::{File, invalid};
-use crate::model::finding::{Reason, Result};
+use super::parser::Package;
+use super::{Result, SourceError};
+use crate::model::finding::Reason;
 use crate::model::version::Version;
 use crate::model::yaml::MAX_FILE_BYTES;
 
@@ -18,27 +18,34 @@ const MAX_SUCCESSORS: usize = 40;
 
 pub struct Template {
     address: String,
-    http: Http,
-    credentials: Credentials,
+    authorizer: Authorizer,
 }
 
 impl Template {
-    pub fn new(address: &str, http: Http, credentials: Credentials) -> Self {
-        Self { address: address.into(), http, credentials }
+    pub fn new(address: &str, authorizer: Authorizer) -> Self {
+        Self { address: address.into(), authorizer }
     }
 
-    pub(super) async fn file(&self, version: &Version) -> Result<Option<File>> {
-        let spellings: &[&str] = if self.address.contains(&format!("v{PLACEHOLDER}")) { &[""] } else { &["", "v"] };
-        for prefix in spellings {
+    /// It asks with GET and hangs up, since a signed address is good for that method alone.
+    pub async fn has(&self, version: &Version) -> Result<bool> {
+        Ok(self.get(version, Download::Nothing).await?.is_some())
+    }
+
+    pub async fn manifest(&self, version: &Version) -> Result<Option<Package>> {
+        let answer = self.get(version, Download::UpTo(MAX_FILE_BYTES)).await?;
+        Ok(answer.map(|(name, response)| Package::Manifest { name, body: response.body }))
+    }
+
+    /// The address that has the release, and its answer.
+    async fn get(&self, version: &Version, download: Download) -> Result<Option<(String, Response)>> {
+        let prefixes: &[&str] = if self.address.contains(&format!("v{PLACEHOLDER}")) { &[""] } else { &["", "v"] };
+        for prefix in prefixes {
             let address = self.address.replace(PLACEHOLDER, &format!("{prefix}{version}"));
-            let name = without_query(&address).to_owned();
-            let url = Url::parse(&address).map_err(|error| invalid(&name, error.to_string(), "Check the source"))?;
-            let mut response = self.http.get(&url, "*/*", None).await?;
-            if response.status() == StatusCode::UNAUTHORIZED {
-                response = self.http.get(&url, "*/*", self.credentials.basic(&url).await?.as_ref()).await?;
-            }
-            if let Some(bytes) = body(&url, response, MAX_FILE_BYTES).await? {
-                return Ok(Some(File { name, bytes }));
+            let name = without_query(&address);
+            let url = Url::parse(&address)
+                .map_err(|error| SourceError::invalid(name, error.to_string(), "Check the source"))?;
+            if let Some(response) = found(self.authorizer.send(&Request::get(url).download(download)).await)? {
+                return Ok(Some((name.into(), response)));
             }
         }
         Ok(None)
@@ -46,38 +53,40 @@ impl Template {
 }
 
 /// `start` and the releases after it, found by asking for the next patch, minor and major of each one found.
-pub async fn successors(start: &Version, fetch: impl AsyncFn(&Version) -> Result<()>) -> Result<BTreeSet<Version>> {
-    let next = |v: &Version| {
-        [(v.major, v.minor, v.patch + 1), (v.major, v.minor + 1, 0), (v.major + 1, 0, 0)]
-            .map(|(a, b, c)| Version::new(a, b, c))
-    };
+pub async fn successors<T>(start: &Version, fetch: impl AsyncFn(&Version) -> Result<T>) -> Result<BTreeSet<Version>> {
     let mut found = BTreeSet::from([start.clone()]);
-    let mut guesses = BTreeSet::from(next(start));
-    while let Some(guess) = guesses.pop_first().filter(|_| found.len() <= MAX_SUCCESSORS) {
+    let mut guesses = BTreeSet::from(next_versions(start));
+    while found.len() <= MAX_SUCCESSORS
+        && let Some(guess) = guesses.pop_first()
+    {
         match fetch(&guess).await {
-            Ok(()) => {
-                guesses.extend(next(&guess));
+            Ok(_) => {
+                guesses.extend(next_versions(&guess));
                 found.insert(guess);
             }
+            Err(error) if error.reason() == Reason::SourceUnavailable => return Err(error),
             // Object stores answer 403 for a file that is not there, and some servers an error page.
-            Err(error) if error.reason != Reason::SourceUnavailable => {}
-            Err(error) => return Err(error),
+            Err(_) => {}
         }
     }
     Ok(found)
 }
 
+fn next_versions(version: &Version) -> [Version; 3] {
+    let Version { major, minor, patch, .. } = *version;
+    [Version::new(major, minor, patch + 1), Version::new(major, minor + 1, 0), Version::new(major + 1, 0, 0)]
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::finding::Finding;
 
     #[tokio::test]
     async fn successors_follow_patches_minors_and_majors() {
         let published = ["2.8.2", "2.8.3", "2.8.4", "2.9.0", "2.9.1", "3.0.0", "3.5.0"];
         let fetch = async |version: &Version| match published.contains(&version.to_string().as_str()) {
             true => Ok(()),
-            false => Err(Finding::new(Reason::ReleaseNotFound, "", "")),
+            false => Err(SourceError::NotFound { location: String::new(), version: version.clone() }),
         };
         let found = successors(&Version::new(2, 8, 3), fetch).await.unwrap();
         assert_eq!(found.iter().map(Version::to_string).collect::<Vec<_>>(), published[1..6]);

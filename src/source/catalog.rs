@@ -1,0 +1,185 @@
+//! A source, with the releases that have been read from it.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout};
+
+use super::auth::{Authorizer, PullSecret};
+use super::cache::Cache;
+use super::parser::{self, Package, blocking};
+use super::queue::{Priority, Queue};
+use super::{Location, Result, SourceError, SourceOptions, folder, oci, web};
+use crate::model::crd::Dialect;
+use crate::model::release::Release;
+use crate::model::version::Version;
+
+/// Whoever is waiting for a listing can do without it.
+const NEEDED_LISTING_DEADLINE: Duration = Duration::from_secs(2);
+
+type Versions = Rc<BTreeSet<Version>>;
+
+enum Backend {
+    Folder(PathBuf),
+    Oci(oci::Repository),
+    Web(web::Template),
+}
+
+/// The source's last lasting answer to a request for its releases.
+#[derive(Clone)]
+struct Listing {
+    answered: Instant,
+    versions: Result<Versions>,
+}
+
+pub struct Catalog {
+    pub location: Location,
+    backend: Backend,
+    dialect: Dialect,
+    /// A folder has none.
+    queue: Option<Rc<Queue>>,
+    cache: RefCell<Cache>,
+    listing: RefCell<Option<Listing>>,
+}
+
+impl Catalog {
+    pub fn new(location: Location, options: &SourceOptions, pull_secret: Option<PullSecret>, dialect: Dialect) -> Self {
+        let backend = match &location {
+            Location::Folder(path) => Backend::Folder(path.clone()),
+            Location::Oci(url) => Backend::Oci(oci::Repository::new(url, options, pull_secret)),
+            Location::Web(address) => Backend::Web(web::Template::new(address, Authorizer::web(options, pull_secret))),
+        };
+        let queue = location.host().map(|host| Queue::of(&host));
+        Self { location, backend, dialect, queue, cache: RefCell::default(), listing: RefCell::default() }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        !matches!(self.backend, Backend::Folder(_))
+    }
+
+    /// A release, fetched at most once while it is in use.
+    pub async fn release(&self, version: &Version, priority: Priority) -> Result<Rc<Release>> {
+        if let Some(release) = self.cached(version) {
+            return Ok(release);
+        }
+        if priority == Priority::Ahead && self.cache.borrow().is_missing(version) {
+            return Err(self.not_found(version));
+        }
+        // The job before this one may have fetched it.
+        let fetch_unless_cached = async || match self.cached(version) {
+            Some(release) => Ok(release),
+            None => self.fetch(version).await,
+        };
+        self.in_turn(priority, fetch_unless_cached).await
+    }
+
+    /// The wanted release. A folder is read again, as it may have been half copied the last time.
+    pub async fn current(&self, version: &Version) -> Result<Rc<Release>> {
+        let release = if self.is_remote() {
+            self.release(version, Priority::Needed).await?
+        } else {
+            self.fetch(version).await.or_else(|error| self.cached(version).ok_or(error))?
+        };
+        let mut cache = self.cache.borrow_mut();
+        cache.set_wanted(version);
+        cache.evict();
+        Ok(release)
+    }
+
+    /// Whether a release could be pulled now. It always asks the source, and downloads nothing.
+    pub async fn check(&self, version: &Version) -> Result<()> {
+        self.cache.borrow_mut().evict();
+        let ask = async || match &self.backend {
+            Backend::Folder(path) => Ok(list_folder(path.clone()).await?.contains(version)),
+            Backend::Oci(repository) => repository.has(version).await,
+            Backend::Web(template) => template.has(version).await,
+        };
+        if self.in_turn(Priority::Ahead, ask).await? { Ok(()) } else { Err(self.not_found(version)) }
+    }
+
+    /// The stable releases that the source names, which may be fewer than it has. A web address cannot be listed, so
+    /// there they are the releases that follow `start`.
+    ///
+    /// A remote listing, or the refusal of one, is good for `max_age`. Unless that is zero, an older listing stands
+    /// in while the source is down.
+    pub async fn versions(&self, start: &Version, max_age: Duration, priority: Priority) -> Result<Versions> {
+        let last = self.last_listing(start);
+        if let Some(last) = &last
+            && self.is_remote()
+            && last.answered.elapsed() < max_age
+        {
+            return last.versions.clone();
+        }
+        let versions = if priority == Priority::Needed && self.is_remote() {
+            let listed = timeout(NEEDED_LISTING_DEADLINE, self.list(start, priority)).await;
+            listed.unwrap_or_else(|_| Err(SourceError::SlowListing { location: self.location.to_string() }))
+        } else {
+            self.list(start, priority).await
+        };
+        if !versions.as_ref().is_err_and(SourceError::is_transient) {
+            self.listing.replace(Some(Listing { answered: Instant::now(), versions: versions.clone() }));
+            return versions;
+        }
+        match last {
+            Some(Listing { versions: Ok(older), .. }) if !max_age.is_zero() => Ok(older),
+            _ => versions,
+        }
+    }
+
+    fn last_listing(&self, start: &Version) -> Option<Listing> {
+        let listing = self.listing.borrow().clone()?;
+        match (&self.backend, &listing.versions) {
+            (Backend::Web(_), Ok(versions)) if !versions.contains(start) => None,
+            _ => Some(listing),
+        }
+    }
+
+    async fn list(&self, start: &Version, priority: Priority) -> Result<Versions> {
+        let mut versions = match &self.backend {
+            Backend::Folder(path) => list_folder(path.clone()).await?,
+            Backend::Oci(repository) => self.in_turn(priority, async || repository.versions().await).await?,
+            Backend::Web(_) => web::successors(start, async |version| self.release(version, priority).await).await?,
+        };
+        versions.retain(|version| version.pre.is_empty());
+        Ok(Rc::new(versions))
+    }
+
+    async fn fetch(&self, version: &Version) -> Result<Rc<Release>> {
+        let package = match &self.backend {
+            Backend::Folder(path) => Some(Package::Folder(path.clone(), version.clone())),
+            Backend::Oci(repository) => repository.chart(version).await?,
+            Backend::Web(template) => template.manifest(version).await?,
+        };
+        let Some(package) = package else {
+            self.cache.borrow_mut().set_missing(version);
+            return Err(self.not_found(version));
+        };
+        let crds = parser::parse(package, format!("Release {version} in {}", self.location), self.dialect).await?;
+        let release = Rc::new(Release { version: version.clone(), crds });
+        self.cache.borrow_mut().insert(release.clone());
+        Ok(release)
+    }
+
+    async fn in_turn<T>(&self, priority: Priority, job: impl AsyncFn() -> T) -> T {
+        // On the heap, or the state of a whole request would be part of every caller's future.
+        match &self.queue {
+            Some(queue) => Box::pin(queue.run(priority, job)).await,
+            None => Box::pin(job()).await,
+        }
+    }
+
+    fn cached(&self, version: &Version) -> Option<Rc<Release>> {
+        self.cache.borrow_mut().get(version)
+    }
+
+    fn not_found(&self, version: &Version) -> SourceError {
+        SourceError::NotFound { location: self.location.to_string(), version: version.clone() }
+    }
+}
+
+async fn list_folder(path: PathBuf) -> Result<BTreeSet<Version>> {
+    blocking(move || folder::versions(&path)).await
+}

@@ -1,0 +1,124 @@
+//! Turns what a backend found into CRDs. One release is read at a time in the whole process, which bounds memory.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+use super::file::File;
+use super::http::Body;
+use super::{Result, SourceError, archive, folder};
+use crate::model::crd::installed::{APPLIED, HELM_NAME, HELM_NAMESPACE};
+use crate::model::crd::{self, Definition, Dialect, sha256, titled};
+use crate::model::version::Version;
+use crate::model::yaml;
+
+/// The CRDs of a release, by name.
+type Crds = BTreeMap<String, Arc<Definition>>;
+
+/// A release as a backend hands it over.
+pub enum Package {
+    /// A folder that holds this release among others.
+    Folder(PathBuf, Version),
+    Chart {
+        name: String,
+        body: Body,
+    },
+    Manifest {
+        name: String,
+        body: Body,
+    },
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct FileKey {
+    digest: String,
+    minor_version: u32,
+}
+
+struct Parser {
+    /// The CRDs in each file of the releases that are still in use. Most releases repeat files of the one before.
+    known: BTreeMap<FileKey, Vec<Weak<Definition>>>,
+}
+
+static PARSER: Mutex<Parser> = Mutex::const_new(Parser { known: BTreeMap::new() });
+
+/// The CRDs in a package. `title` names the release in messages.
+pub async fn parse(package: Package, title: String, dialect: Dialect) -> Result<Crds> {
+    let mut parser = PARSER.lock().await;
+    blocking(move || {
+        let files = match package {
+            Package::Folder(path, version) => folder::files(&path, &version)?,
+            Package::Chart { name, body } => archive::crd_files(&name, body.bytes.as_slice())?,
+            Package::Manifest { name, body } => vec![File { name, bytes: body.bytes }],
+        };
+        parser.release(&title, &files, dialect)
+    })
+    .await
+}
+
+/// Runs file work and parsing off the thread that all syncs share.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| SourceError::Interrupted(error.to_string()))?
+}
+
+impl Parser {
+    fn release(&mut self, title: &str, files: &[File], dialect: Dialect) -> Result<Crds> {
+        self.known.retain(|_, crds| crds.iter().any(|crd| crd.strong_count() > 0));
+        let mut crds = Crds::new();
+        for file in files {
+            for crd in self.file(file, dialect)? {
+                if crds.get(&crd.name).is_some_and(|earlier| earlier.digest != crd.digest) {
+                    let cause = format!("defines {} a second time, and differently", titled(&crd.name));
+                    return Err(SourceError::invalid(&file.name, cause, "Remove one of the two"));
+                }
+                crds.insert(crd.name.clone(), crd);
+            }
+        }
+        if crds.is_empty() {
+            let names: Vec<_> = files.iter().map(|file| file.name.as_str()).collect();
+            let cause = if names.is_empty() {
+                "has no crds/ folder".into()
+            } else {
+                format!("has no CRD in {}", names.join(", "))
+            };
+            let remedy = "Use the controller's own chart; one that keeps its CRDs in templates/ will not do";
+            return Err(SourceError::invalid(title, cause, remedy));
+        }
+        Ok(crds)
+    }
+
+    fn file(&mut self, file: &File, dialect: Dialect) -> Result<Vec<Arc<Definition>>> {
+        let key = FileKey { digest: sha256(&file.bytes), minor_version: dialect.0 };
+        if let Some(crds) = self.known.get(&key).and_then(|crds| crds.iter().map(Weak::upgrade).collect()) {
+            return Ok(crds);
+        }
+        let crds = definitions(file, dialect)?;
+        self.known.insert(key, crds.iter().map(Arc::downgrade).collect());
+        Ok(crds)
+    }
+}
+
+fn definitions(file: &File, dialect: Dialect) -> Result<Vec<Arc<Definition>>> {
+    let documents =
+        yaml::documents(&file.bytes).map_err(|error| SourceError::invalid(&file.name, error.cause, error.remedy))?;
+    let mut crds = Vec::new();
+    for document in documents.into_iter().filter(is_crd) {
+        let mut crd = Definition::new(document, dialect)
+            .map_err(|cause| SourceError::invalid(&file.name, cause, "Correct or replace the file"))?;
+        // A file that was exported from a cluster carries that cluster's bookkeeping.
+        for key in [APPLIED, HELM_NAME, HELM_NAMESPACE, "kubectl.kubernetes.io/last-applied-configuration"] {
+            crd.annotations.remove(key);
+        }
+        crds.push(Arc::new(crd));
+    }
+    Ok(crds)
+}
+
+/// Either sign will do, so that a CRD with a typing error in the other is refused instead of passed over.
+fn is_crd(document: &Value) -> bool {
+    document["kind"] == crd::KIND
+        || document["apiVersion"].as_str().is_some_and(|version| version.starts_with("apiextensions.k8s.io/"))
+}
