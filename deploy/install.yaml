@@ -193,7 +193,7 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - run
-            - --listen=0.0.0.0:8080
+            - --listen=:8080
             - --lease-seconds=15
             - --log-format=text
             - --log-level=info

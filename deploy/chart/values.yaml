@@ -19,7 +19,7 @@ source:
   configMap: ""
   # -- Any volume without its name, mounted as the source: `{persistentVolumeClaim: {claimName: releases}}`.
   volume: {}
-  # -- A `kubernetes.io/dockerconfigjson` Secret with the password for `source.url`.
+  # -- A `kubernetes.io/dockerconfigjson` Secret with the password for `source.url`. ECR and ACR can [do without](sources.md#cloud-logins).
   pullSecret: ""
   ca:
     # -- A ConfigMap with PEM certificates to trust for the source, beside the public roots.
@@ -30,7 +30,7 @@ source:
     key: ca.crt
 
 proxy:
-  # -- `HTTP_PROXY`.
+  # -- `HTTP_PROXY`. Sources and logins do not use it.
   httpProxy: ""
   # -- `HTTPS_PROXY`.
   httpsProxy: ""
@@ -74,19 +74,19 @@ serviceAccount:
   create: true
   # -- The ServiceAccount that the Pod runs as.
   name: karpenter-crd-operator
-  # -- Annotations on the ServiceAccount alone.
+  # -- Annotations on the ServiceAccount alone, such as those of a [cloud login](sources.md#cloud-logins).
   annotations: {}
 
 # -- Labels on every object, and on the Pods.
 additionalLabels: {}
 # -- Annotations on every object, but not on the Pods. Do not put scrape annotations here.
 additionalAnnotations: {}
-# -- Labels on the Pods alone.
+# -- Labels on the Pods alone, such as `azure.workload.identity/use: "true"`.
 podLabels: {}
 # -- Annotations on the Pods alone.
 podAnnotations: {}
 
-# -- The container's port for probes and metrics.
+# -- The container's port for probes and metrics, on IPv4 and IPv6.
 port: 8080
 service:
   # -- Create a Service for the metrics.
@@ -164,13 +164,18 @@ networkPolicy:
   enabled: false
   # -- The peers that may reach `port`. Empty means any.
   from: []
-  # -- Egress rules. Default: DNS, and TCP 443 and 6443 for the API server and the source. Add your proxy's port.
+  # -- Egress rules. Default: DNS, TCP 443 and 6443 for the API server and the source, and the EKS Pod Identity Agent. Add your proxy's port.
   egress:
     - ports:
         - {protocol: UDP, port: 53}
         - {protocol: TCP, port: 53}
         - {protocol: TCP, port: 443}
         - {protocol: TCP, port: 6443}
+    - to:
+        - ipBlock: {cidr: 169.254.170.23/32}
+        - ipBlock: {cidr: "fd00:ec2::23/128"}
+      ports:
+        - {protocol: TCP, port: 80}
 
 serviceMonitor:
   # -- Create a ServiceMonitor for the Prometheus Operator. See [Monitoring](monitoring.md).

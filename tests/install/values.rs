@@ -67,7 +67,7 @@ fn settings_reach_the_pod() {
     assert_eq!(container["image"], format!("mirror.test:5000/operator:edge@sha256:{}", "a".repeat(64)));
     let args = json!([
         "run",
-        "--listen=0.0.0.0:9090",
+        "--listen=:9090",
         "--lease-seconds=15",
         "--log-format=json",
         "--log-level=info",

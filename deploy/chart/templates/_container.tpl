@@ -31,7 +31,7 @@ source-auth: {secret: {secretName: {{ quote .pullSecret }}}}
 {{- define "operator.args" -}}
 {{- $volumes := include "operator.sourceVolumes" . | fromYaml -}}
 - run
-- --listen=0.0.0.0:{{ .Values.port }}
+- --listen=:{{ .Values.port }}
 - --lease-seconds={{ .Values.leaseSeconds }}
 - --log-format={{ .Values.log.format }}
 - --log-level={{ .Values.log.level }}
