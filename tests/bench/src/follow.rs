@@ -23,16 +23,7 @@ pub struct Upgrade<'a> {
 
 impl<'a> Upgrade<'a> {
     pub fn new(cluster: &'a Cluster, releases: &'a Releases, source: impl ToString, [from, to]: [&'a str; 2]) -> Self {
-        let old = releases.crds(from);
-        let changed = releases.crds(to).into_iter().filter(|crd| old.iter().all(|old| old["spec"] != crd["spec"]));
-        Self {
-            cluster,
-            releases,
-            source: source.to_string(),
-            from,
-            to,
-            changed: changed.map(|crd| name_of(&crd).into()).collect(),
-        }
+        Self { cluster, releases, source: source.to_string(), from, to, changed: changed_crds(releases, [from, to]) }
     }
 
     fn reset(&self) {

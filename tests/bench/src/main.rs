@@ -7,17 +7,19 @@ mod measure;
 mod migrate;
 mod rest;
 mod sources;
+mod throttled;
 
 use support::Releases;
 
 type Part = (&'static str, fn(&Releases));
 
-const PARTS: [Part; 5] = [
+const PARTS: [Part; 6] = [
     ("follow", follow::beside_peers),
     ("scale", follow::among_many_objects),
     ("migrate", migrate::run),
     ("rest", rest::run),
     ("sources", sources::run),
+    ("throttled", throttled::run),
 ];
 
 fn main() {

@@ -59,6 +59,13 @@ pub fn watch(cluster: &Cluster, path: &str, whole: bool) -> impl Iterator<Item =
     BufReader::new(events).lines().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap()["object"].take())
 }
 
+/// The CRDs that an upgrade adds or changes.
+pub fn changed_crds(releases: &Releases, [from, to]: [&str; 2]) -> BTreeSet<String> {
+    let old = releases.crds(from);
+    let changed = releases.crds(to).into_iter().filter(|crd| old.iter().all(|old| old["spec"] != crd["spec"]));
+    changed.map(|crd| name_of(&crd).into()).collect()
+}
+
 /// Runs `contender`, and adds the time until each of the CRDs has a new spec.
 pub fn until_updated(cluster: &Cluster, crds: &BTreeSet<String>, contender: impl FnOnce() -> Turn) -> Turn {
     let before = cluster.try_list_metadata(CRDS).unwrap();

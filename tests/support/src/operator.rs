@@ -9,7 +9,7 @@ use std::{
     process::Command,
 };
 
-use super::{Cluster, Daemon, Outcome, PIPELINE, assert_local, free_port, http_client, repo};
+use super::{Cluster, Daemon, Internet, Outcome, PIPELINE, assert_local, free_port, http_client, repo};
 
 /// The name of the operator's namespace, ServiceAccount and Lease.
 pub const OPERATOR: &str = "karpenter-crd-operator";
@@ -57,8 +57,19 @@ impl Cluster {
     pub fn cli(&self, subcommand: &str, source: impl Display) -> Invocation<'_> {
         let source = source.to_string();
         assert_local(&source);
+        self.invocation(subcommand, &source)
+    }
+
+    /// With a source on any host. Every request for it goes to the stand-in, which never leaves the machine.
+    pub fn cli_behind(&self, internet: &Internet, subcommand: &str, source: &str) -> Invocation<'_> {
+        let mut invocation = self.invocation(subcommand, source);
+        invocation.command.envs(internet.variables());
+        invocation
+    }
+
+    fn invocation(&self, subcommand: &str, source: &str) -> Invocation<'_> {
         let mut command = self.command(binary());
-        command.args([subcommand, "--source", &source]).current_dir(self.folder());
+        command.args([subcommand, "--source", source]).current_dir(self.folder());
         let is_operator = subcommand == "run";
         Invocation { cluster: self, command, is_operator, kubeconfig: None, server: None, settle_seconds: Some(1) }
     }

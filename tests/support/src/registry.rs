@@ -1,13 +1,25 @@
 //! A real OCI registry on loopback (Debian's `docker-registry`), filled by real Helm.
 
+mod aws;
+mod azure;
+mod front;
+mod hosted;
+mod internet;
+mod profile;
+mod tokens;
+
 use std::{net::TcpStream, path::PathBuf};
 
 use serde_json::json;
 use tempfile::TempDir;
 
+pub use self::{hosted::*, internet::*, profile::*};
 use super::{
-    Chart, Daemon, Helm, Identity, Outcome, free_port, isolated, optional_program, scratch, to_base64, write_file,
+    Chart, Daemon, Helm, Identity, Outcome, free_port, http_client, isolated, optional_program, scratch, to_base64,
+    write_file,
 };
+
+const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 
 pub const REGISTRY_USER: &str = "mirror";
 pub const REGISTRY_PASSWORD: &str = "correct-horse";
@@ -95,5 +107,16 @@ impl Registry {
             }
         };
         Outcome::of(&mut helm).succeeds();
+    }
+
+    /// Gives a chart in an open registry further tags, which is much faster than pushing as many releases.
+    pub fn tag(&self, existing: &str, tags: impl IntoIterator<Item = String>) {
+        let client = http_client(None);
+        let address = |tag: &str| format!("http://{}/v2/charts/karpenter/manifests/{tag}", self.host);
+        let manifest = client.get(address(existing)).header("accept", MANIFEST).send().unwrap().bytes().unwrap();
+        for tag in tags {
+            let put = client.put(address(&tag)).header("content-type", MANIFEST).body(manifest.clone());
+            put.send().unwrap().error_for_status().unwrap();
+        }
     }
 }

@@ -15,6 +15,7 @@ use rustls::{ServerConnection, StreamOwned};
 
 use super::{Identity, free_port};
 
+#[derive(Clone, Debug)]
 pub struct Request {
     pub method: String,
     /// The path and query, or the whole URL if the client takes this server for a proxy.
@@ -24,8 +25,26 @@ pub struct Request {
     pub body: Vec<u8>,
 }
 
+impl Request {
+    /// Empty if it is absent.
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.get(name).map_or("", String::as_str)
+    }
+
+    pub fn path(&self) -> &str {
+        self.target.split('?').next().unwrap_or_default()
+    }
+
+    /// A field of the form of a POST, or else of the query. Empty if it is absent.
+    pub fn field(&self, name: &str) -> String {
+        let query = self.target.split_once('?').unwrap_or_default().1;
+        let encoded = if self.method == "POST" { &self.body } else { query.as_bytes() };
+        url::form_urlencoded::parse(encoded).find(|(key, _)| key == name).unwrap_or_default().1.into()
+    }
+}
+
 pub struct Response {
-    status: u16,
+    pub status: u16,
     headers: String,
     body: Vec<u8>,
 }
@@ -33,6 +52,10 @@ pub struct Response {
 impl Response {
     pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
         Self { status, headers: String::new(), body: body.into() }
+    }
+
+    pub fn json(status: u16, body: serde_json::Value) -> Self {
+        Self::new(status, body.to_string()).header("content-type", "application/json")
     }
 
     pub fn header(mut self, name: &str, value: &str) -> Self {
