@@ -1,6 +1,7 @@
 //! Turns what a backend found into CRDs. One release is read at a time in the whole process, which bounds memory.
 
 use std::collections::BTreeMap;
+use std::mem::take;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
@@ -46,13 +47,14 @@ struct Parser {
 static PARSER: Mutex<Parser> = Mutex::const_new(Parser { known: BTreeMap::new() });
 
 /// The CRDs in a package. `title` names the release in messages.
-pub async fn parse(package: Package, title: String, dialect: Dialect) -> Result<Crds> {
+pub async fn parse(mut package: Package, title: String, dialect: Dialect) -> Result<Crds> {
     let mut parser = PARSER.lock().await;
     blocking(move || {
-        let files = match package {
-            Package::Folder(path, version) => folder::files(&path, &version)?,
-            Package::Chart { name, body } => archive::crd_files(&name, body.bytes.as_slice())?,
-            Package::Manifest { name, body } => vec![File { name, bytes: body.bytes }],
+        // The package stays until the end, since a large body holds back the next large download.
+        let files = match &mut package {
+            Package::Folder(path, version) => folder::files(path, version)?,
+            Package::Chart { name, body } => archive::crd_files(name, body.bytes.as_slice())?,
+            Package::Manifest { name, body } => vec![File { name: name.clone(), bytes: take(&mut body.bytes) }],
         };
         parser.release(&title, &files, dialect)
     })

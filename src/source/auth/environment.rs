@@ -26,10 +26,12 @@ pub fn read_token(path: &str) -> Result<String> {
 
 /// An address that a credential may be sent to. `name` says which, since the address itself may hold a password.
 pub fn endpoint(name: &str, address: &str) -> Result<Url> {
-    Url::parse(address).ok().filter(is_safe).ok_or_else(|| SourceError::Credentials {
-        name: name.into(),
-        cause: "is not an https address".into(),
-        remedy: "Correct or remove that variable",
+    Url::parse(address).ok().filter(|url| is_safe(url) && url.password().is_none()).ok_or_else(|| {
+        SourceError::Credentials {
+            name: name.into(),
+            cause: "is not an https address without a password".into(),
+            remedy: "Correct or remove that variable",
+        }
     })
 }
 
