@@ -132,3 +132,17 @@ fn wrong_values_are_refused_by_name() {
         template(Helm::V3, &values, &[]).exits(1).mentions(&[named]);
     }
 }
+
+#[test]
+fn the_values_for_cloud_logins_reach_the_service_account_and_the_pod() {
+    let page = std::fs::read_to_string(repo("docs/sources.md")).unwrap();
+    let examples: Vec<_> = page.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    assert_eq!(examples.len(), 2);
+    for values in examples.into_iter().flat_map(parse_yaml) {
+        let objects = render(&values);
+        let account = first_of(&objects, "ServiceAccount");
+        assert_eq!(account["metadata"]["annotations"], values["serviceAccount"]["annotations"]);
+        let labels = &first_of(&objects, "Deployment")["spec"]["template"]["metadata"]["labels"];
+        assert_eq!(labels["azure.workload.identity/use"], values["podLabels"]["azure.workload.identity/use"]);
+    }
+}
