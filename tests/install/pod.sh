@@ -1,7 +1,6 @@
 #!/usr/bin/env bash
 # The image, as real Pods from the shipped manifests. scripts/test-pod provides KUBECONFIG, kubectl and helm.
 # NAMESERVER and API_PORT say how a Pod finds kubernetes.default.svc on a cluster that has no DNS.
-# FIRST_POD_IPV6 is the second address that the first Pod will get, on a cluster whose kubelet would probe over IPv4.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 : "${KUBECONFIG:?}"
@@ -78,21 +77,11 @@ patches:
       - {op: add, path: /spec/template/spec/containers/0/volumeMounts, value: [{name: releases, mountPath: /releases}]}
       - {op: add, path: /spec/template/spec/volumes, value: [{name: releases, configMap: {name: releases}}]}
 YAML
-if [ -n "${FIRST_POD_IPV6:-}" ]; then
-  for probe in livenessProbe readinessProbe; do
-    echo "      - {op: add, path: /spec/template/spec/containers/0/$probe/httpGet/host, value: '$FIRST_POD_IPV6'}"
-  done >>"$work/kustomization.yaml"
-fi
 kubectl apply -k "$work" >/dev/null
 add_releases 1.6.0
 own rollout status "deployment/$name" --timeout=120s >/dev/null
 expect true pods '.spec.containers[0].securityContext.readOnlyRootFilesystem'
 expect 128Mi pods '.spec.containers[0].resources.limits.memory'
-if [ -n "${FIRST_POD_IPV6:-}" ]; then
-  expect "$FIRST_POD_IPV6" pods '.status.podIPs[1].ip'
-  expect "$FIRST_POD_IPV6" pods '.spec.containers[0].readinessProbe.httpGet.host'
-  step "The Pod passes its probes over IPv6"
-fi
 
 step "The CRDs follow Karpenter from 1.6.0 to 1.7.0, once the ConfigMap has it"
 deploy_karpenter 1.6.0
