@@ -44,6 +44,16 @@ spec:
               Which Deployment to follow, and where its CRDs come from. An empty spec means
               "find Karpenter".
             properties:
+              acceptLoss:
+                description: >-
+                  Fields whose values may be erased, by kind and path, such as
+                  NodePool.spec.replicas.
+                items:
+                  maxLength: 1024
+                  pattern: ^[A-Z][A-Za-z0-9]*[.].+$
+                  type: string
+                maxItems: 256
+                type: array
               deployment:
                 description: >-
                   The Deployment to follow. By default, the one labelled
@@ -79,8 +89,8 @@ spec:
                 type: string
               groups:
                 description: >-
-                  The API groups that this sync owns. By default, those that start with
-                  "karpenter.".
+                  The only API groups that this sync writes. By default, it owns those that start
+                  with "karpenter.".
                 items:
                   maxLength: 253
                   pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
@@ -226,6 +236,28 @@ spec:
                 description: The version that the Deployment runs.
                 nullable: true
                 type: string
+              crdStates:
+                description: The state of each CRD of that release.
+                items:
+                  properties:
+                    digest:
+                      description: A digest of the installed CRD's spec.
+                      nullable: true
+                      type: string
+                    name:
+                      type: string
+                    release:
+                      description: The release that this spec is known to be of.
+                      nullable: true
+                      type: string
+                    state:
+                      description: Such as Current, Behind, Ahead or AwaitingWebhook.
+                      type: string
+                  required:
+                  - name
+                  - state
+                  type: object
+                type: array
               crdVersion:
                 description: The release that the installed CRDs belong to.
                 nullable: true
@@ -281,6 +313,10 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              operatorNamespace:
+                description: The operator's namespace, which holds spec.source.pullSecret.
+                nullable: true
+                type: string
               refusedVersions:
                 description: >-
                   Versions that the Deployment cannot safely move to. The upgrade guard reads
@@ -304,6 +340,16 @@ spec:
                   - reason
                   type: object
                 type: array
+              rolledOutVersion:
+                description: >-
+                  The version whose rollout was last seen finished. During a rollout, the old
+                  pods are of this version.
+                nullable: true
+                type: string
+              targetVersion:
+                description: The release that crdStates were judged against.
+                nullable: true
+                type: string
               warnings:
                 description: What deserves a look.
                 items:

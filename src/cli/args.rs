@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 
-use crate::engine::Settings;
-use crate::model::version::Version;
-use crate::observe::{SourceOptions, pinned_version};
-use crate::source::Location;
+use crate::cluster::{Cluster, ConnectOptions};
+use crate::model::api::KIND_AND_PATH;
+use crate::model::finding::Finding;
+use crate::model::version::{self, Version};
+use crate::reconcile::Settings;
+use crate::source::{Location, SourceOptions};
 
 /// Keeps Karpenter's CRDs in step with its Deployment, without losing a stored value.
 #[derive(Parser)]
@@ -94,13 +96,26 @@ pub struct Common {
     /// The namespace of pull secrets and the Lease [default: the Pod's, or the context's]
     #[arg(long, value_name = "NAME")]
     pub namespace: Option<String>,
-    /// How long API servers get to switch storage after a CRD write, before objects are rewritten
+    /// The least time between a change of storage version and the first rewrite of an object
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u64).range(1..=3600))]
     pub settle_seconds: u64,
+    /// error, warn, info or debug, which tells why each CRD got its state [default: info for run, otherwise no log]
+    #[arg(long, value_name = "LEVEL")]
+    pub log_level: Option<tracing::Level>,
 }
 
 impl Common {
-    pub fn settings(&self) -> crate::model::finding::Result<Settings> {
+    pub async fn connect(&self) -> Result<Cluster, Finding> {
+        let Self { kubeconfig, context, namespace, .. } = self;
+        Cluster::connect(ConnectOptions {
+            kubeconfig: kubeconfig.clone(),
+            context: context.clone(),
+            namespace: namespace.clone(),
+        })
+        .await
+    }
+
+    pub fn settings(&self) -> Result<Settings, Finding> {
         // Checked here and not by clap, whose message would repeat an address with a password in it.
         self.source.as_deref().map(Location::parse).transpose()?;
         let source = SourceOptions {
@@ -115,12 +130,15 @@ impl Common {
 #[derive(Args)]
 pub struct Once {
     /// Use this release instead of the Deployment's
-    #[arg(long, value_name = "VERSION", value_parser = |text: &str| pinned_version(text).map_err(|error| error.to_string()))]
+    #[arg(long, value_name = "VERSION", value_parser = |text: &str| version::pinned(text).map_err(|error| error.to_string()))]
     pub to: Option<Version>,
     /// Take CRDs of a newer release back, if no stored value is lost
     #[arg(long)]
     pub allow_downgrade: bool,
-    /// Take the spec from a CRDSync in this file, or from standard input with -
+    /// Give up the values of a field, such as NodePool.spec.replicas; may be repeated
+    #[arg(long, value_name = "KIND.PATH", value_delimiter = ',', value_parser = kind_and_path)]
+    pub accept_loss: Vec<String>,
+    /// Take the spec from a CRDSync in this file (- for standard input), instead of from the cluster's
     #[arg(short, long = "filename", value_name = "CRDSYNC.yaml")]
     pub file: Option<PathBuf>,
     #[command(flatten)]
@@ -146,9 +164,18 @@ pub struct Run {
     /// The form of log lines
     #[arg(long, value_enum, value_name = "FORMAT", default_value_t = Format::Text)]
     pub log_format: Format,
-    /// error, warn, info or debug
-    #[arg(long, value_name = "LEVEL", default_value = "info")]
-    pub log_level: tracing::Level,
+    /// How often every CRD and object is read anew, whatever the watches show
+    #[arg(long, value_name = "N", default_value_t = 600, value_parser = value_parser!(u64).range(1..=86_400))]
+    pub resync_seconds: u64,
+}
+
+fn kind_and_path(text: &str) -> Result<String, String> {
+    let is_well_formed = regex::Regex::new(KIND_AND_PATH).is_ok_and(|pattern| pattern.is_match(text.trim()));
+    if is_well_formed {
+        Ok(text.trim().to_owned())
+    } else {
+        Err("give a kind and a path, as in NodePool.spec.replicas".into())
+    }
 }
 
 /// `:8080` is how most operators are told to listen on every address.

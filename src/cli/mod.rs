@@ -2,6 +2,7 @@
 
 mod args;
 mod once;
+mod request;
 mod spec_file;
 
 use std::io::Write as _;
@@ -13,8 +14,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt as _;
 use tracing_subscriber::util::SubscriberInitExt as _;
 
-use self::args::{Cli, Command, Common, Format, Run};
-use crate::cluster::Cluster;
+use self::args::{Cli, Command, Format, Run};
 use crate::model::api::{self, OPERATOR};
 use crate::model::finding::{Reason, Result};
 use crate::operator;
@@ -41,13 +41,18 @@ pub fn main() -> ExitCode {
     let result = tokio::task::LocalSet::new().block_on(&runtime, execute(command));
     runtime.shutdown_background();
     let reason = result.unwrap_or_else(|error| {
-        complain(&text::finding(&error, false));
+        complain(&text::problem(&error));
         error.reason
     });
     reason.exit_status().into()
 }
 
 async fn execute(command: Command) -> Result<Reason> {
+    match &command {
+        Command::Run(run) => log(run.common.log_level.or(Some(tracing::Level::INFO)), run.log_format),
+        Command::Sync { once, .. } | Command::Plan { once, .. } => log(once.common.log_level, Format::Text),
+        Command::Crd | Command::Completions { .. } => {}
+    }
     match command {
         Command::Sync { once, wait_seconds } => return once::sync(&once, Duration::from_secs(wait_seconds)).await,
         Command::Plan { once, output } => return once::plan(&once, output).await,
@@ -64,27 +69,26 @@ async fn execute(command: Command) -> Result<Reason> {
     Ok(Reason::InSync)
 }
 
-async fn run(args: Run) -> Result<()> {
+fn log(level: Option<tracing::Level>, format: Format) {
+    let Some(level) = level else { return };
     // Only our own lines are logged: those of HTTP libraries can hold addresses with signatures in them.
-    let logs =
-        tracing_subscriber::registry().with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), args.log_level));
+    let logs = tracing_subscriber::registry().with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), level));
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
-    match args.log_format {
+    match format {
         Format::Text => logs.with(lines).init(),
-        Format::Json => logs.with(lines.json().flatten_event(true)).init(),
+        Format::Json => logs.with(lines.json().flatten_event(true).with_span_list(false)).init(),
     }
-    let (settings, cluster) = (args.common.settings()?, connect(&args.common).await?);
-    let lease = (!args.no_leader_election).then(|| Duration::from_secs(args.lease_seconds));
-    operator::run(
-        cluster,
-        settings,
-        operator::Options { listen: args.listen, default_sync: !args.no_default_crdsync, lease },
-    )
-    .await
 }
 
-async fn connect(common: &Common) -> Result<Cluster> {
-    Cluster::connect(common.kubeconfig.clone(), common.context.clone(), common.namespace.clone()).await
+async fn run(args: Run) -> Result<()> {
+    let (settings, cluster) = (args.common.settings()?, args.common.connect().await?);
+    let options = operator::Options {
+        listen: args.listen,
+        default_sync: !args.no_default_crdsync,
+        lease: (!args.no_leader_election).then(|| Duration::from_secs(args.lease_seconds)),
+        resync: Duration::from_secs(args.resync_seconds),
+    };
+    operator::run(cluster, settings, options).await
 }
 
 /// A reader that has gone, as after `| head`, must not stop a migration.

@@ -1,45 +1,29 @@
-//! `sync` and `plan`: one pass of the engine, told to a terminal.
+//! `sync` and `plan`: one pass of the reconciler, told to a terminal.
 
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use kube::ResourceExt as _;
+use tracing::Instrument as _;
 
 use super::args::{Format, Once};
-use super::{complain, connect, say, spec_file};
-use crate::cluster::Resource;
-use crate::engine::{Claims, Engine, Outcome};
-use crate::execute::Progress;
-use crate::model::api::{CRDSync, Downgrade, Spec};
-use crate::model::finding::{Class, Reason, Result};
-use crate::profile::DEFAULT_SYNC;
+use super::request::prepare;
+use super::{complain, say};
+use crate::model::api::DEFAULT_SYNC;
+use crate::model::backoff::Pauses;
+use crate::model::finding::{Class, Finding, Reason, Result, add_new};
+use crate::model::progress::Progress;
+use crate::reconcile::{Reconciler, Request};
 use crate::report::summary::{self, Summary, Verdict};
-use crate::report::{text, told};
-
-const PAUSE: Duration = Duration::from_secs(1);
-
-async fn prepare(once: &Once) -> Result<(Engine, Spec)> {
-    let settings = once.common.settings()?;
-    let file = once.file.as_deref().map(|path| spec_file::read(path, once.common.source.as_deref())).transpose()?;
-    let (cluster, claims) = (connect(&once.common).await?, Claims::default());
-    // Without a file, the command stands in for whichever CRDSync manages Karpenter. With one, it is that CRDSync.
-    if file.is_some() {
-        let others: Vec<CRDSync> = cluster.all(Resource::of::<CRDSync>().list()).await.unwrap_or_default();
-        others.iter().for_each(|other| claims.restore(other));
-    }
-    let sync = file.unwrap_or_else(|| CRDSync::new(DEFAULT_SYNC, Spec::default()));
-    let name = Some(sync.name_any()).filter(|name| !name.is_empty()).unwrap_or(DEFAULT_SYNC.into());
-    let mut spec = sync.spec;
-    spec.version = once.to.as_ref().map(ToString::to_string).or(spec.version);
-    spec.downgrade = once.allow_downgrade.then_some(Downgrade::WhenLossless).or(spec.downgrade);
-    Ok((Engine::new(name, cluster, settings, claims, None), spec))
-}
+use crate::report::{Outcome, event_for, text};
 
 pub async fn plan(once: &Once, format: Format) -> Result<Reason> {
     let (name, outcome) = match prepare(once).await {
-        Ok((engine, spec)) => (engine.name.clone(), engine.preview(&spec).await),
-        Err(error) => (DEFAULT_SYNC.into(), Outcome { error: Some(error), ..Outcome::default() }),
+        Ok((reconciler, request)) => {
+            let span = tracing::info_span!("plan", sync = reconciler.name);
+            (reconciler.name.clone(), reconciler.preview(&request).instrument(span).await)
+        }
+        Err(problem) => (DEFAULT_SYNC.into(), Outcome::unobserved(problem)),
     };
     let summary = Summary::new(&name, &outcome);
     match format {
@@ -53,49 +37,56 @@ pub async fn plan(once: &Once, format: Format) -> Result<Reason> {
 }
 
 pub async fn sync(once: &Once, wait: Duration) -> Result<Reason> {
-    let (engine, spec) = prepare(once).await?;
+    let (reconciler, request) = prepare(once).await?;
+    let outcome = reconcile_patiently(&reconciler, &request, wait).await;
+
+    let (reason, verdict) = outcome.verdict();
+    let is_error = |problem: &Finding| matches!(problem.reason.exit_status(), 1 | 2);
+    let mut lines: Vec<_> = outcome.all_warnings().iter().map(text::warning).collect();
+    lines.extend(outcome.problems.iter().filter(|problem| !is_error(problem)).map(text::problem));
+    lines.extend(text::route(&summary::route(&outcome)));
+    if outcome.problems.is_empty() {
+        lines.push(verdict);
+    }
+    lines.into_iter().for_each(|line| say(&(line + "\n")));
+    outcome.problems.into_iter().next().filter(is_error).map_or(Ok(reason), Err)
+}
+
+/// Passes again and again while a webhook or the API server is failing, for up to `wait`.
+async fn reconcile_patiently(reconciler: &Reconciler, request: &Request, wait: Duration) -> Outcome {
     let bar = RefCell::new(None);
     // Time spent on migrating does not count as waiting, so that a long migration outlasts more than one hiccup.
-    let active = Cell::new(Instant::now());
+    let last_active = Cell::new(Instant::now());
     let listener = |progress: Progress| {
         if matches!(progress, Progress::Migrating { done: 1.., .. }) {
-            active.set(Instant::now());
+            last_active.set(Instant::now());
         }
         show(&progress, &mut bar.borrow_mut());
     };
-    let (mut waited, mut reached, mut warnings) = (Duration::ZERO, false, Vec::new());
-    let mut outcome = loop {
-        let outcome = engine.converge(&spec, &listener).await;
+    let mut pauses = Pauses::new(Duration::from_millis(200), Duration::from_secs(2));
+    let (mut waited, mut has_answered, mut notices, mut pass) = (Duration::ZERO, false, Vec::new(), 0);
+    loop {
+        pass += 1;
+        let span = tracing::info_span!("reconcile", sync = reconciler.name, pass);
+        let mut outcome = reconciler.reconcile(request, &listener).instrument(span).await;
         bar.take().inspect(ProgressBar::finish_and_clear);
-        crate::plan::add_new(&mut warnings, &outcome.plan.warnings);
-        // A cluster that has never answered is a wrong address rather than a restart.
-        reached |= outcome.snapshot.is_some();
-        let passing = outcome.error.as_ref().filter(|error| {
-            reached && error.reason.class() == Class::Transient && error.reason != Reason::SourceUnavailable
-        });
-        let Some(error) = passing else { break outcome };
-        if waited.is_zero() && !wait.is_zero() {
-            complain(&format!("{} Trying again for up to {} s.", error.message, wait.as_secs()));
+        add_new(&mut notices, std::mem::take(&mut outcome.notices));
+        // A cluster that has never answered is a wrong address rather than a restart. A source has had its own retries.
+        has_answered |= outcome.cluster.is_some();
+        let may_pass = |problem: &&Finding| {
+            has_answered && problem.reason.class() == Class::Transient && !problem.reason.is_of_source()
+        };
+        let pause = pauses.next_pause();
+        waited += last_active.get().elapsed() + pause;
+        let Some(problem) = outcome.problems.first().filter(may_pass).filter(|_| waited < wait) else {
+            return Outcome { notices, ..outcome };
+        };
+        if pass == 1 {
+            complain(&format!("{} Trying again for up to {} s.", problem.message, wait.as_secs()));
         }
-        waited += active.get().elapsed() + PAUSE;
-        if waited >= wait {
-            break outcome;
-        }
-        tokio::time::sleep(PAUSE).await;
-        active.set(Instant::now());
-    };
-    outcome.plan.warnings = warnings;
-    engine.advise(&mut outcome).await;
-
-    let (blockers, errors): (Vec<_>, Vec<_>) =
-        outcome.problems().into_iter().partition(|problem| problem.reason.exit_status() == 3);
-    let (reason, verdict) = outcome.verdict();
-    let lines = outcome.plan.warnings.iter().map(|warning| text::finding(warning, true));
-    let lines = lines
-        .chain(blockers.iter().map(|blocker| text::finding(blocker, false)))
-        .chain(text::route(&summary::route(&outcome)));
-    lines.chain((reason.exit_status() == 0).then_some(verdict)).for_each(|line| say(&(line + "\n")));
-    errors.into_iter().next().map_or(Ok(reason), Err)
+        tokio::time::sleep(pause).await;
+        last_active.set(Instant::now());
+    }
 }
 
 /// The bar draws itself only on a terminal.
@@ -109,7 +100,7 @@ fn show(progress: &Progress, bar: &mut Option<ProgressBar>) {
         bar.set_message(crd.clone());
         bar.set_length(*total as u64);
         bar.set_position(*done as u64);
-    } else if let Some((_, sentence)) = told(progress) {
+    } else if let Some((_, sentence)) = event_for(progress) {
         bar.take().inspect(ProgressBar::finish_and_clear);
         say(&(sentence + "\n"));
     }

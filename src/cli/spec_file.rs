@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use crate::model::api::{self, CRDSync};
 use crate::model::crd::entries;
-use crate::model::crd::prune::Narrowing;
+use crate::model::crd::path::Step;
+use crate::model::crd::prune::{Narrowing, StatusValues};
 use crate::model::crd::validate::Checker;
 use crate::model::finding::{Finding, Reason, Result};
 use crate::model::yaml;
@@ -63,17 +64,13 @@ fn parse(name: &str, bytes: &[u8], default_source: Option<&str>) -> Result<CRDSy
 
     let schema = api::definition()["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take();
     let anything = serde_json::json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    if let Some(unknown) =
-        Narrowing::between(&anything, &schema, true).and_then(|unknown| unknown.losses(document).into_iter().next())
-    {
-        let parent = unknown
-            .split('.')
-            .rev()
-            .skip(1)
-            .collect::<Vec<_>>()
-            .iter()
-            .rev()
-            .fold(&schema, |schema, key| &schema["properties"][key]);
+    let unknown =
+        Narrowing::between(anything, schema.clone(), StatusValues::Count).map(|unknown| unknown.losses(document));
+    if let Some(unknown) = unknown.unwrap_or_default().first() {
+        let parent = unknown.0[..unknown.0.len() - 1].iter().fold(&schema, |schema, step| match step {
+            Step::Key(key) => &schema["properties"][key],
+            Step::Index(_) | Step::Item => &schema["items"],
+        });
         let known: Vec<_> = entries(&parent["properties"]).map(|(key, _)| key.as_str()).collect();
         return Err(wrong(
             format!("has the unknown field {unknown}"),
@@ -118,7 +115,10 @@ mod tests {
     #[test]
     fn mistakes_name_the_file_and_the_field() {
         for (text, expected) in [
-            ("spec: {downgarde: Never}", "unknown field spec.downgarde. The fields there are: deployment, downgrade,"),
+            (
+                "spec: {downgarde: Never}",
+                "unknown field spec.downgarde. The fields there are: acceptLoss, deployment, downgrade,",
+            ),
             ("spec: {source: {uri: a}}", "unknown field spec.source.uri. The fields there are: pullSecret, url"),
             ("sepc: {}", "unknown field sepc"),
             ("spec: {version: 1.10}", "reads as a number"),

@@ -1,98 +1,157 @@
 //! Failed requests, and what a person can do about each kind.
 
+use std::time::Duration;
+
 use kube::core::Status;
 
 use super::Call;
+use crate::model::api::OPERATOR;
 use crate::model::finding::{Finding, Reason};
+use crate::model::resource::ReadFailure;
 
-#[derive(Clone, Debug)]
-pub struct ApiError(Box<(Call, Status)>);
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// No answer came, or none that can be read.
+    Unanswered,
+    Unauthenticated,
+    /// RBAC denies it.
+    Forbidden,
+    /// Validation or admission turned the content down, so the same write would fail again.
+    Rejected,
+    /// The object does not exist.
+    NotFound,
+    /// This API server does not know the whole resource.
+    NotServed,
+    Conflict,
+    /// A list's snapshot has been compacted away. It can go on from the token, if there is one.
+    Expired {
+        token: Option<String>,
+    },
+    /// The server asks for patience.
+    Throttled {
+        retry_after: Duration,
+    },
+    Conversion,
+    /// An object is stored in this API version, which its CRD does not have.
+    Stranded {
+        version: String,
+    },
+    /// A page is larger than its call allows.
+    PageTooLarge,
+    ServerError,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("Could not {}: {message}", describe(call))]
+pub struct ApiError {
+    pub failure: Failure,
+    /// In the server's words, if it answered.
+    pub message: String,
+    call: Box<Call>,
+}
 
 impl ApiError {
-    pub(super) fn unanswered(call: &Call, message: String) -> Self {
-        Self::new(call, Status { message, ..Status::default() })
+    pub(super) fn new(call: &Call, failure: Failure, message: String) -> Self {
+        let mut call = Box::new(call.clone());
+        call.body = None;
+        Self { failure, message, call }
     }
 
-    pub(super) fn refused(call: &Call, code: http::StatusCode, body: &[u8]) -> Self {
-        let mut status: Status = serde_json::from_slice(body).unwrap_or_default();
-        status.code = code.as_u16();
-        if status.message.is_empty() {
-            status.message = code.to_string();
+    pub(super) fn of_status(call: &Call, status: Status, retry_after: Option<Duration>) -> Self {
+        Self::new(call, classify(&status, retry_after), status.message)
+    }
+
+    /// Whether the same request may succeed in a moment.
+    pub(super) fn is_transient(&self) -> bool {
+        matches!(self.failure, Failure::Unanswered | Failure::Throttled { .. } | Failure::ServerError)
+    }
+
+    /// Whether what the request names is absent, be it the object or its whole resource.
+    pub fn is_absent(&self) -> bool {
+        matches!(self.failure, Failure::NotFound | Failure::NotServed)
+    }
+}
+
+fn classify(status: &Status, retry_after: Option<Duration>) -> Failure {
+    // For these three the server gives no reason and no cause, only words.
+    if status.code >= 429 {
+        if let Some((_, rest)) = status.message.split_once("convert CR from an invalid group/version: ") {
+            let after_group = rest.split_once('/').map_or(rest, |(_, version)| version);
+            return Failure::Stranded {
+                version: after_group.chars().take_while(char::is_ascii_alphanumeric).collect(),
+            };
         }
-        Self::new(call, status)
+        if status.message.contains("conversion webhook for ") {
+            return Failure::Conversion;
+        }
     }
+    // Kubernetes 1.25 has a data race in its CEL rules, which parallel writes set off now and then.
+    if status.code == 422 && status.message.contains("internal error") {
+        return Failure::ServerError;
+    }
+    let names_object = status.details.as_ref().is_some_and(|details| !details.name.is_empty());
+    match (status.code, retry_after) {
+        (401, _) => Failure::Unauthenticated,
+        (403, _) => Failure::Forbidden,
+        (404, _) if names_object => Failure::NotFound,
+        (404, _) => Failure::NotServed,
+        (409, _) => Failure::Conflict,
+        (410, _) => Failure::Expired { token: status.metadata.as_ref().and_then(|list| list.continue_.clone()) },
+        (429 | 500.., Some(retry_after)) => Failure::Throttled { retry_after },
+        (429 | 500.., None) => Failure::ServerError,
+        _ => Failure::Rejected,
+    }
+}
 
-    fn new(call: &Call, status: Status) -> Self {
-        Self(Box::new((Call { body: None, ..call.clone() }, status)))
-    }
+/// The resource as RBAC names it.
+fn resource_path(call: &Call) -> String {
+    let plural = &call.resource.plural;
+    call.subresource.map_or(plural.clone(), |subresource| format!("{plural}/{subresource}"))
+}
 
-    /// The HTTP status, or 0 if there was no answer.
-    pub fn code(&self) -> u16 {
-        self.0.1.code
-    }
+fn describe(call: &Call) -> String {
+    let words = [call.verb.as_str(), &resource_path(call), call.name.as_deref().unwrap_or_default()].join(" ");
+    words.trim_end().to_owned()
+}
 
-    pub fn message(&self) -> &str {
-        &self.0.1.message
+fn missing_rule(call: &Call) -> String {
+    let (group, plural) = (&call.resource.group, &call.resource.plural);
+    let role = match &call.namespace {
+        Some(namespace) if group.is_empty() && plural == "secrets" => format!("Role in namespace {namespace}"),
+        _ => "ClusterRole".into(),
+    };
+    // Objects of a CRD need the same few verbs sooner or later, so one message settles them all.
+    if group.contains('.') && !group.ends_with(".k8s.io") && !group.starts_with(OPERATOR) {
+        return format!(
+            "Add this rule to the {role} (chart value rbac.extraGroups; plan needs only list): {{apiGroups: [\"{group}\"], \
+             resources: [\"{plural}\", \"{plural}/status\"], verbs: [\"get\", \"list\", \"watch\", \"patch\"]}}"
+        );
     }
-
-    pub(super) fn is_passing(&self) -> bool {
-        // Kubernetes 1.25 has a data race in its CEL rules, which parallel writes set off now and then.
-        matches!(self.code(), 0 | 500 | 502) || (self.code() == 422 && self.message().contains("internal error"))
-    }
-
-    /// The object is gone, as opposed to its whole resource being unknown to this API server.
-    pub fn is_object_gone(&self) -> bool {
-        self.code() == 404 && self.0.1.details.as_ref().is_some_and(|details| !details.name.is_empty())
-    }
-
-    /// Validation or admission turned the content down, so the same write would fail again.
-    pub fn is_rejection(&self) -> bool {
-        matches!(self.code(), 400 | 413 | 422) || (self.code() == 403 && !self.is_unauthorized())
-    }
-
-    fn is_unauthorized(&self) -> bool {
-        self.code() == 403 && self.message().contains(" cannot ")
-    }
-
-    /// The token with which a list whose snapshot has expired can go on from a newer one.
-    pub(super) fn continuation(&self) -> Option<String> {
-        self.0.1.metadata.as_ref()?.continue_.clone().filter(|token| !token.is_empty())
-    }
+    let (path, verb) = (resource_path(call), call.verb.as_str());
+    format!("Add this rule to the {role}: {{apiGroups: [\"{group}\"], resources: [\"{path}\"], verbs: [\"{verb}\"]}}")
 }
 
 impl From<ApiError> for Finding {
     fn from(error: ApiError) -> Self {
-        let Call { verb, resource, namespace, name, subresource, .. } = &error.0.0;
-        let path = subresource.map_or(resource.plural.clone(), |sub| format!("{}/{sub}", resource.plural));
-        let target = [Some(path.as_str()), name.as_deref()].into_iter().flatten().collect::<Vec<_>>().join(" ");
-        let message = format!("Could not {verb} {target}: {}", error.message());
-        let (reason, remedy) = if error.is_unauthorized() {
-            let (group, plural) = (&resource.group, &resource.plural);
-            let role = namespace.as_ref().filter(|_| group.is_empty() && plural == "secrets");
-            let role = role.map_or("ClusterRole".into(), |namespace| format!("Role in namespace {namespace}"));
-            // Objects of a CRD need the same few verbs sooner or later, so one message settles them all.
-            let custom =
-                group.contains('.') && !group.ends_with(".k8s.io") && !group.starts_with(crate::model::api::OPERATOR);
-            let rule = match custom {
-                true => format!(
-                    "resources: [\"{plural}\", \"{plural}/status\"], verbs: [\"get\", \"list\", \"watch\", \"patch\"]"
-                ),
-                false => format!("resources: [\"{path}\"], verbs: [\"{verb}\"]"),
-            };
-            let hint = if custom { " (chart value rbac.extraGroups; plan needs only list)" } else { "" };
-            (Reason::Forbidden, format!("Add this rule to the {role}{hint}: {{apiGroups: [\"{group}\"], {rule}}}"))
-        } else if error.code() == 401 {
-            (Reason::Forbidden, "Log in to the cluster again".into())
-        } else if error.code() == 409 {
-            (Reason::ClusterChanged, "Nothing was overwritten; try again".into())
-        } else if error.message().contains("conversion webhook") {
-            (
-                Reason::VersionNotListable,
-                "Check that the controller's pods run and serve their conversion webhook".into(),
-            )
-        } else {
-            (Reason::ClusterUnavailable, "Check the API server and the way to it, then try again".into())
+        let (reason, remedy) = match error.failure {
+            Failure::Forbidden => (Reason::Forbidden, missing_rule(&error.call)),
+            Failure::Unauthenticated => (Reason::Forbidden, "Log in to the cluster again".into()),
+            Failure::Conflict | Failure::Expired { .. } => {
+                (Reason::ClusterChanged, "Nothing was overwritten; try again".into())
+            }
+            _ => (Reason::ClusterUnavailable, "Check the API server and the way to it, then try again".into()),
         };
-        Self::new(reason, message, remedy)
+        Self::new(reason, error.to_string(), remedy)
+    }
+}
+
+impl From<ApiError> for ReadFailure {
+    fn from(error: ApiError) -> Self {
+        match error.failure {
+            Failure::Stranded { version } => Self::Stranded { version },
+            Failure::Conversion => Self::Conversion { cause: error.message },
+            Failure::NotServed => Self::NotServed { cause: error.message },
+            _ => Self::Other(error.into()),
+        }
     }
 }

@@ -2,238 +2,87 @@
 //!
 //! CRDs and their objects never pass through typed structs, which would drop the fields that they do not know.
 
+mod budget;
+mod call;
 mod connect;
 mod error;
 mod pages;
+mod watch;
 
-use std::time::{Duration, SystemTime};
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
 
+use backon::Retryable as _;
 use bytes::Bytes;
-pub use error::ApiError;
-use http::{Method, header};
-
-pub use pages::Pages;
+use http::header;
+use http_body_util::{BodyExt as _, LengthLimitError, Limited};
+use k8s_openapi::jiff::Timestamp;
+use kube::core::Status;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::model::api::OPERATOR;
-use crate::model::finding::{Result, causes};
+use self::budget::{Budget, Share};
+pub use self::call::Call;
+pub use self::connect::ConnectOptions;
+pub use self::error::{ApiError, Failure};
+pub use self::pages::Pages;
+pub use self::watch::{Change, WATCH_SECONDS, Watch};
+use crate::model::backoff;
+use crate::model::finding::causes;
+pub use crate::model::resource::Resource;
 
-/// For one request, with the waits that the server asks for by 429.
+/// For one request, with its retries and the waits that the server asks for.
 const DEADLINE: Duration = Duration::from_secs(30);
-/// Between tries after a server error. Every request is safe to repeat: writes are conditional or change nothing.
-const PAUSES: [Duration; 3] = [Duration::from_millis(50), Duration::from_millis(200), Duration::from_millis(500)];
-
-/// A kind of object at one API version.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Resource {
-    pub group: String,
-    pub version: String,
-    pub plural: String,
-    pub kind: String,
-}
-
-impl Resource {
-    pub fn new(group: &str, version: &str, plural: &str, kind: &str) -> Self {
-        Self { group: group.into(), version: version.into(), plural: plural.into(), kind: kind.into() }
-    }
-
-    pub fn of<K: kube::Resource<DynamicType = ()>>() -> Self {
-        Self::new(&K::group(&()), &K::version(&()), &K::plural(&()), &K::kind(&()))
-    }
-
-    pub fn crds() -> Self {
-        Self::new("apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition")
-    }
-
-    /// `group/version`.
-    pub fn api_version(&self) -> String {
-        format!("{}/{}", self.group, self.version)
-    }
-
-    /// The name of the CRD that defines it.
-    pub fn crd_name(&self) -> String {
-        format!("{}.{}", self.plural, self.group)
-    }
-
-    pub fn list(&self) -> Call {
-        Call {
-            verb: "list",
-            resource: self.clone(),
-            namespace: None,
-            name: None,
-            subresource: None,
-            query: Vec::new(),
-            body: None,
-            detail: Detail::Whole,
-        }
-    }
-
-    pub fn get(&self, name: &str) -> Call {
-        Call { verb: "get", name: Some(name.into()), ..self.list() }
-    }
-
-    pub fn create(&self, object: &Value) -> Call {
-        self.list().sending("create", "application/json", object.to_string())
-    }
-
-    pub fn update(&self, name: &str, object: &Value) -> Call {
-        self.get(name).sending("update", "application/json", object.to_string())
-    }
-
-    pub fn merge(&self, name: &str, patch: &Value) -> Call {
-        self.get(name)
-            .sending("patch", "application/merge-patch+json", patch.to_string())
-            .with("fieldManager", OPERATOR)
-    }
-
-    pub fn apply(&self, name: &str, manager: &str, object: &Value) -> Call {
-        let call = self.get(name).sending("patch", "application/apply-patch+yaml", as_yaml(object));
-        call.with("fieldManager", manager).with("force", "true")
-    }
-}
-
-/// JSON that a YAML parser reads the same. That refuses a few raw characters, and takes others for line breaks.
-fn as_yaml(object: &Value) -> String {
-    let special =
-        |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
-    let mut text = object.to_string();
-    while let Some(c) = text.chars().find(|c| special(*c)) {
-        text = text.replace(c, &format!("\\u{:04x}", u32::from(c)));
-    }
-    text
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Detail {
-    Whole,
-    Metadata,
-    Rows,
-}
-
-/// One request, described fully enough to name the RBAC rule that it needs.
-#[derive(Clone, Debug)]
-pub struct Call {
-    verb: &'static str,
-    resource: Resource,
-    namespace: Option<String>,
-    name: Option<String>,
-    subresource: Option<&'static str>,
-    query: Vec<(&'static str, String)>,
-    body: Option<(&'static str, Bytes)>,
-    detail: Detail,
-}
-
-impl Call {
-    pub fn within(self, namespace: Option<&str>) -> Self {
-        Self { namespace: namespace.map(Into::into), ..self }
-    }
-
-    pub fn status(self) -> Self {
-        Self { subresource: Some("status"), ..self }
-    }
-
-    /// Asks for the metadata of the answer alone.
-    pub fn metadata(self) -> Self {
-        Self { detail: Detail::Metadata, ..self }
-    }
-
-    /// Asks for a list as the rows that `kubectl get` shows, without the objects.
-    pub fn rows(self) -> Self {
-        Self { detail: Detail::Rows, ..self }.with("includeObject", "None")
-    }
-
-    /// Turns a list into the watch that follows it.
-    pub fn watching(self, resource_version: &str, seconds: u32) -> Self {
-        let call = Self { verb: "watch", ..self }.with("watch", true).with("allowWatchBookmarks", true);
-        call.with("resourceVersion", resource_version).with("timeoutSeconds", seconds)
-    }
-
-    pub fn with(mut self, parameter: &'static str, value: impl ToString) -> Self {
-        self.query.push((parameter, value.to_string()));
-        self
-    }
-
-    fn sending(self, verb: &'static str, content_type: &'static str, body: String) -> Self {
-        Self { verb, body: Some((content_type, body.into())), ..self }
-    }
-
-    pub fn request(&self) -> Result<http::Request<Vec<u8>>, http::Error> {
-        let Resource { group, version, plural, .. } = &self.resource;
-        let mut segments = if group.is_empty() { vec!["api", version] } else { vec!["apis", group, version] };
-        segments.extend(self.namespace.iter().flat_map(|namespace| ["namespaces", namespace]));
-        segments.extend([plural.as_str()].into_iter().chain(self.name.as_deref()).chain(self.subresource));
-        let escape = |segment: &&str| url::form_urlencoded::byte_serialize(segment.as_bytes()).collect::<String>();
-        let path = segments.iter().map(escape).collect::<Vec<_>>().join("/");
-        let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.query).finish();
-        let method = match self.verb {
-            "create" => Method::POST,
-            "update" => Method::PUT,
-            "patch" => Method::PATCH,
-            _ => Method::GET,
-        };
-        let accept = match (self.detail, self.verb) {
-            (Detail::Whole, _) => "application/json",
-            (Detail::Rows, _) => "application/json;as=Table;g=meta.k8s.io;v=v1",
-            (Detail::Metadata, "list") => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1",
-            (Detail::Metadata, _) => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
-        };
-        let request =
-            http::Request::builder().method(method).uri(format!("/{path}?{query}")).header(header::ACCEPT, accept);
-        match &self.body {
-            Some((content_type, body)) => request.header(header::CONTENT_TYPE, *content_type).body(body.to_vec()),
-            None => request.body(Vec::new()),
-        }
-    }
-}
-
-/// A successful answer.
-pub struct Reply {
-    pub body: Bytes,
-    /// The server's clock, which unlike ours agrees with the timestamps on its objects.
-    pub date: Option<SystemTime>,
-}
+/// Every request is safe to repeat: writes are conditional or change nothing.
+const RETRIES: usize = 3;
 
 #[derive(Clone)]
 pub struct Cluster {
     pub client: kube::Client,
     /// The operator's own namespace.
     pub namespace: String,
+    /// For the CRDs that are being read, written or checked against, by the size of their specs.
+    pub schema_budget: Budget,
+    page_budget: Budget,
+    retries: usize,
+    /// The `Date` of the last answer, and when that came.
+    clock: Rc<Cell<Option<(Timestamp, Instant)>>>,
+    pinned_client: connect::ClientFactory,
+}
+
+/// A successful answer.
+struct Reply {
+    body: Bytes,
+    _share: Option<Share>,
 }
 
 impl Cluster {
-    pub async fn send(&self, call: &Call) -> Result<Reply, ApiError> {
-        let mut pauses = PAUSES.iter();
-        loop {
-            let answer = tokio::time::timeout(DEADLINE, self.send_once(call)).await;
-            match answer.map_err(|_| ApiError::unanswered(call, format!("no answer in {} s", DEADLINE.as_secs())))? {
-                Err(error) if error.is_passing() => tokio::time::sleep(*pauses.next().ok_or(error)?).await,
-                answer => return answer,
-            }
-        }
+    /// The same cluster through one connection, and so through one API server of those behind a balancer.
+    /// Once that connection has ended, every request fails as unanswered.
+    pub fn pinned(&self) -> Self {
+        Self { client: (self.pinned_client)(), retries: 1, ..self.clone() }
     }
 
-    async fn send_once(&self, call: &Call) -> Result<Reply, ApiError> {
-        let failed = |error: &(dyn std::error::Error + 'static)| ApiError::unanswered(call, causes(error));
-        let request = call.request().map_err(|error| failed(&error))?;
-        let (head, body) =
-            self.client.send(request.map(Into::into)).await.map_err(|error| failed(&error))?.into_parts();
-        let body = body.collect_bytes().await.map_err(|error| failed(&error))?;
-        if !head.status.is_success() {
-            return Err(ApiError::refused(call, head.status, &body));
-        }
-        let date = head.headers.get(header::DATE).and_then(|date| httpdate::parse_http_date(date.to_str().ok()?).ok());
-        Ok(Reply { body, date })
+    /// By the API server's clock, which unlike ours agrees with the timestamps on its objects. Up to a second early.
+    pub fn now(&self) -> Timestamp {
+        let by_server = self.clock.get().and_then(|(date, at)| date.checked_add(at.elapsed()).ok());
+        by_server.unwrap_or_else(Timestamp::now)
+    }
+
+    /// A request whose answer is of no interest.
+    pub async fn send(&self, call: &Call) -> Result<(), ApiError> {
+        self.request(call).await.map(drop)
     }
 
     pub async fn read<T: DeserializeOwned>(&self, call: &Call) -> Result<T, ApiError> {
-        parse(call, &self.send(call).await?.body)
+        parse(call, &self.request(call).await?.body)
     }
 
     /// Like [`Self::read`], with `None` for what does not exist.
     pub async fn find<T: DeserializeOwned>(&self, call: &Call) -> Result<Option<T>, ApiError> {
         match self.read(call).await {
-            Err(error) if error.code() == 404 => Ok(None),
+            Err(error) if error.is_absent() => Ok(None),
             answer => answer.map(Some),
         }
     }
@@ -250,29 +99,82 @@ impl Cluster {
     }
 
     /// The API server's minor version.
-    pub async fn minor_version(&self) -> Result<u32> {
-        let failed = |cause: String| ApiError::unanswered(&Resource::new("", "", "version", "").list(), cause);
-        let info = tokio::time::timeout(DEADLINE, self.client.apiserver_version()).await;
-        let info = info.map_err(|error| failed(error.to_string()))?.map_err(|error| failed(causes(&error)))?;
+    pub async fn minor_version(&self) -> Result<u32, ApiError> {
+        let info: Value = self.read(&Call::server_version()).await?;
         // Managed clusters answer "30+".
-        Ok(info.minor.trim_end_matches('+').parse().unwrap_or(u32::MAX))
+        Ok(info["minor"].as_str().and_then(|minor| minor.trim_end_matches('+').parse().ok()).unwrap_or(u32::MAX))
+    }
+
+    async fn request(&self, call: &Call) -> Result<Reply, ApiError> {
+        let mut retries_left = self.retries;
+        let pause = |error: &ApiError, pause: Option<Duration>| match error.failure {
+            Failure::Throttled { retry_after } => pause.map(|pause| pause + retry_after),
+            _ => {
+                retries_left = retries_left.checked_sub(1)?;
+                pause
+            }
+        };
+        let policy = backoff::policy(Duration::from_millis(50), Duration::from_millis(500));
+        let tries = (|| self.request_once(call)).retry(policy).when(ApiError::is_transient).adjust(pause);
+        let too_late = |_| ApiError::new(call, Failure::Unanswered, format!("no answer in {} s", DEADLINE.as_secs()));
+        let mut answer = tokio::time::timeout(DEADLINE, tries).await.map_err(too_late)?;
+        // Admission refuses a write with the same code and reason as RBAC does.
+        if let Err(error) = &mut answer
+            && error.failure == Failure::Forbidden
+            && call.body.is_some()
+            && self.may(call).await
+        {
+            error.failure = Failure::Rejected;
+        }
+        answer
+    }
+
+    async fn may(&self, call: &Call) -> bool {
+        let review = call.access_review();
+        let Ok(Ok(reply)) = tokio::time::timeout(DEADLINE, self.request_once(&review)).await else { return false };
+        parse::<Value>(&review, &reply.body).is_ok_and(|review| review["status"]["allowed"] == true)
+    }
+
+    async fn request_once(&self, call: &Call) -> Result<Reply, ApiError> {
+        let unanswered =
+            |error: &(dyn std::error::Error + 'static)| ApiError::new(call, Failure::Unanswered, causes(error));
+        let request = call.request().map_err(|error| unanswered(&error))?;
+        let response = self.client.send(request.map(Into::into)).await.map_err(|error| unanswered(&error))?;
+        let (head, body) = response.into_parts();
+        let header = |name| head.headers.get(name)?.to_str().ok();
+        if let Some(date) = header(header::DATE).and_then(|date| httpdate::parse_http_date(date).ok()?.try_into().ok())
+        {
+            self.clock.set(Some((date, Instant::now())));
+        }
+
+        // Taken only now, so that a server which is slow to answer holds up no other list.
+        let mut share = match call.page_bytes {
+            Some(bytes) => Some(self.page_budget.take(bytes).await),
+            None => None,
+        };
+        let body = match Limited::new(body, call.page_bytes.unwrap_or(usize::MAX)).collect().await {
+            Ok(body) => body.to_bytes(),
+            Err(error) if error.is::<LengthLimitError>() => {
+                return Err(ApiError::new(call, Failure::PageTooLarge, error.to_string()));
+            }
+            Err(error) => return Err(unanswered(&*error)),
+        };
+        if head.status.is_success() {
+            share.iter_mut().for_each(|share| share.shrink_to(body.len()));
+            return Ok(Reply { body, _share: share });
+        }
+        let mut status: Status = serde_json::from_slice(&body).unwrap_or_default();
+        status.code = head.status.as_u16();
+        if status.message.is_empty() {
+            status.message = head.status.to_string();
+        }
+        let retry_after = header(header::RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
+        Err(ApiError::of_status(call, status, retry_after))
     }
 }
 
-pub fn parse<'a, T: serde::Deserialize<'a>>(call: &Call, body: &'a [u8]) -> Result<T, ApiError> {
+fn parse<'a, T: serde::Deserialize<'a>>(call: &Call, body: &'a [u8]) -> Result<T, ApiError> {
     // The error's own text can quote a value, and the answer may be a Secret.
     let unreadable = |error: serde_json::Error| format!("an unreadable answer (at column {})", error.column());
-    serde_json::from_slice(body).map_err(|error| ApiError::unanswered(call, unreadable(error)))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn names_and_selectors_stay_text() {
-        let call =
-            Resource::new("", "v1", "secrets", "Secret").get("../a?b").within(Some("x/y")).with("limit", "1&watch=1");
-        assert_eq!(call.request().unwrap().uri(), "/api/v1/namespaces/x%2Fy/secrets/..%2Fa%3Fb?limit=1%26watch%3D1");
-    }
+    serde_json::from_slice(body).map_err(|error| ApiError::new(call, Failure::Unanswered, unreadable(error)))
 }

@@ -1,28 +1,37 @@
-//! Paged lists, so that memory does not grow with the number of objects.
+//! Paged lists, so that memory grows neither with the number of objects nor with their size.
 
+use bytes::Bytes;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::{ApiError, Call, Cluster, parse};
+use super::{ApiError, Call, Cluster, Failure, Reply, parse};
+use crate::model::resource::{Revision, revision};
 
-const PAGE_SIZE: usize = 250;
+/// The API counts objects and not bytes, so each page's count follows from the size of the objects before it.
+const AIMED_BYTES: usize = 1 << 20;
+/// A page that is larger is dropped unread, and asked for again with fewer objects.
+pub(super) const MAX_BYTES: usize = 2 << 20;
+const FIRST_COUNT: usize = 250;
+const MAX_COUNT: usize = 500;
 
 pub struct Pages<'a> {
     cluster: &'a Cluster,
     list: Call,
-    size: usize,
+    count: usize,
     /// Where the next page starts: empty at first, `None` after the last.
     token: Option<String>,
 }
 
 pub struct Page {
     call: Call,
-    items: Vec<Box<RawValue>>,
-    pub resource_version: String,
+    items: Vec<Bytes>,
+    /// Of the snapshot that the page is from.
+    pub revision: Revision,
     /// How many objects follow this page, if the server says.
     pub remaining: usize,
+    _reply: Reply,
 }
 
 impl Page {
@@ -31,43 +40,71 @@ impl Page {
     }
 
     /// The items, parsed one at a time.
-    pub fn items<T: DeserializeOwned>(self) -> impl Iterator<Item = Result<T, ApiError>> {
-        self.items.into_iter().map(move |item| parse(&self.call, item.get().as_bytes()))
+    pub fn items<T: DeserializeOwned>(&self) -> impl Iterator<Item = Result<T, ApiError>> {
+        self.items.iter().map(|item| parse(&self.call, item))
     }
 }
 
 impl<'a> Pages<'a> {
     pub fn new(cluster: &'a Cluster, list: Call) -> Self {
-        Self { cluster, list, size: PAGE_SIZE, token: Some(String::new()) }
+        Self { cluster, list, count: FIRST_COUNT, token: Some(String::new()) }
     }
 
-    pub fn of_size(self, size: usize) -> Self {
-        Self { size, ..self }
+    /// For a caller that may need the first object alone.
+    pub fn starting_with_one(self) -> Self {
+        Self { count: 1, ..self }
     }
 
     /// The next page. Every object that exists from the first page to the last is in one of them.
+    ///
+    /// A page holds a share of a budget, so no caller may wait for a page while it keeps another.
     pub async fn next(&mut self) -> Result<Option<Page>, ApiError> {
         #[derive(Deserialize)]
-        struct List {
+        struct List<'a> {
             metadata: ListMeta,
-            #[serde(alias = "rows")]
-            items: Option<Vec<Box<RawValue>>>,
+            #[serde(alias = "rows", borrow)]
+            items: Option<Vec<&'a RawValue>>,
         }
         let Some(token) = self.token.clone() else { return Ok(None) };
-        let from = |token: String| self.list.clone().with("limit", self.size).with("continue", token);
-        let List { metadata, items } = match self.cluster.read(&from(token)).await {
-            // The snapshot has been compacted away. Starting over might never finish, so go on where the server offers to.
-            Err(error) if error.code() == 410 => {
-                self.cluster.read(&from(error.continuation().unwrap_or_default())).await?
+        let reply = match self.request(&token).await {
+            // Starting over might never finish, so go on where the server offers to.
+            Err(ApiError { failure: Failure::Expired { token }, .. }) => {
+                self.request(&token.unwrap_or_default()).await?
             }
             answer => answer?,
         };
+        let List { metadata, items } = parse(&self.list, &reply.body)?;
+        let items: Vec<_> = items.iter().flatten().map(|item| reply.body.slice_ref(item.get().as_bytes())).collect();
+        self.count = (AIMED_BYTES * items.len() / reply.body.len()).clamp(1, MAX_COUNT);
         self.token = metadata.continue_.filter(|token| !token.is_empty());
         Ok(Some(Page {
             call: self.list.clone(),
-            items: items.unwrap_or_default(),
-            resource_version: metadata.resource_version.unwrap_or_default(),
+            items,
+            revision: revision(metadata.resource_version.as_deref()),
             remaining: metadata.remaining_item_count.and_then(|count| count.try_into().ok()).unwrap_or_default(),
+            _reply: reply,
         }))
+    }
+
+    async fn request(&mut self, token: &str) -> Result<Reply, ApiError> {
+        loop {
+            let mut call = self.list.clone().with("limit", self.count).with("continue", token);
+            // One object is as large as etcd lets it be.
+            call.page_bytes = Some(if self.count > 1 { MAX_BYTES } else { 4 * MAX_BYTES });
+            match self.cluster.request(&call).await {
+                Err(error) if error.failure == Failure::PageTooLarge && self.count > 1 => {
+                    self.count = self.count.div_ceil(16);
+                }
+                answer => return answer,
+            }
+        }
+    }
+}
+
+impl Cluster {
+    /// How many objects a resource has, from a list of one.
+    pub async fn count(&self, resource: &super::Resource) -> Result<usize, ApiError> {
+        let first = Pages::new(self, resource.list().metadata()).starting_with_one().next().await?;
+        Ok(first.map_or(0, |page| page.count() + page.remaining))
     }
 }

@@ -1,132 +1,169 @@
-//! Moves every object of a CRD to its storage version, then trims `status.storedVersions`.
+//! Moves every object of a CRD to its storage version, records the proof, and then trims `status.storedVersions`.
+//!
+//! Only a successful rewrite proves anything: a list can be answered from a cache, and never shows the stored version.
 
-use std::cell::Cell;
-use std::time::Instant;
+use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
-use super::mend::relabel;
-use super::sweep::sweep;
-use super::{Executor, Progress};
-use crate::cluster::{ApiError, Cluster, Pages, Resource};
+use super::rewrite::Rewriter;
+use super::sweep::{self, Refusals, Swept, sweep};
+use super::{Executor, changed, servers};
+use crate::cluster::Cluster;
+use crate::model::crd::installed::SpecRevision;
+use crate::model::crd::records::{MIGRATED, MigrationProof};
 use crate::model::crd::{Installed, titled};
-use crate::model::finding::{Finding, Reason, Result};
-use crate::observe::Metadata;
-use crate::plan::Migration;
+use crate::model::finding::{Finding, Reason};
+use crate::model::progress::Progress;
+use crate::model::resource::{Metadata, ReadFailure, Resource, Revision, revision};
+use crate::plan::migration::{Migration, Purpose};
+use crate::plan::read_failure;
 
-/// Gives the objects that could not be rewritten. While there is one, nothing is trimmed.
-pub async fn migrate(
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Migrated {
+    /// The CRD itself was not written.
+    Silently,
+    AndRecorded,
+}
+
+/// Fails with the objects that could not be rewritten. While there is one, nothing is trimmed.
+pub async fn migrate(executor: Executor<'_>, migration: &Migration) -> Result<Migrated, Vec<Finding>> {
+    let (live, name) = (&migration.live, &migration.live.def.name);
+    let in_the_way = |failure: ReadFailure| {
+        let crd = executor.plan.crds.iter().find(|crd| crd.wanted.name == *name);
+        vec![read_failure::in_the_way(executor.snapshot, crd, &migration.objects, &failure)]
+    };
+    let (started, earlier) = (executor.cluster.now(), live.proof());
+    let rewriter = Rewriter::new(executor, live, &migration.objects).await.map_err(|finding| vec![finding])?;
+    let refused = |object: &ObjectMeta, cause: &str| {
+        let predicate = format!("could not be rewritten as {}: {cause}", live.def.storage());
+        Finding::about(
+            Reason::ObjectRejected,
+            &rewriter.title(object),
+            predicate,
+            "Correct or delete it; the migration then goes on",
+        )
+    };
+
+    // While those that were refused last time still are, the others need not be touched again.
+    let refused_before = earlier.as_ref().map(|proof| proof.refused.as_slice()).unwrap_or_default();
+    let mut refusals = retry(executor, &rewriter, refused_before).await.map_err(in_the_way)?;
+    if !refused_before.is_empty() && refusals.count == refused_before.len() {
+        return Err(refusals.findings(refused));
+    }
+
+    let proved = earlier.as_ref().map_or(0, |proof| proof.through);
+    let swept = rewrite_since(executor, migration, &rewriter, proved, &mut refusals).await.map_err(in_the_way)?;
+    let has_nothing_to_tell = refusals.count == 0 && (swept.listed == 0 || earlier.is_some());
+    if migration.purpose == Purpose::WithWrite && has_nothing_to_tell {
+        return Ok(Migrated::Silently);
+    }
+
+    let through = if refusals.are_all_kept() && swept.revision != Revision::MAX { swept.revision } else { proved };
+    let proof = (swept.listed > 0 || earlier.is_some()).then(|| proof(live, through, &refusals, started));
+    record(executor.cluster, live, proof, refusals.count == 0).await.map_err(|finding| vec![finding])?;
+    if refusals.count > 0 {
+        return Err(refusals.findings(refused));
+    }
+    if !live.is_trimmed() || earlier.is_none() {
+        let storage = live.def.storage().to_owned();
+        (executor.listener)(Progress::Migrated { crd: name.clone(), storage, objects: swept.listed });
+    }
+    Ok(Migrated::AndRecorded)
+}
+
+async fn retry(executor: Executor<'_>, rewriter: &Rewriter<'_>, keys: &[String]) -> Result<Refusals, ReadFailure> {
+    let mut refusals = Refusals::default();
+    for object in keys.iter().map(|key| sweep::object_of(key)) {
+        let _writing = executor.writing.read().await;
+        let visit = async { rewriter.rewrite(&rewriter.current(&object).await?).await }.await;
+        refusals.note(object, visit)?;
+    }
+    Ok(refusals)
+}
+
+/// Rewrites each object that was written after `proved`, and then each that others wrote meanwhile.
+async fn rewrite_since(
     executor: Executor<'_>,
-    crd: &Installed,
-    how: Migration,
-    settled: Instant,
-) -> Result<Vec<Finding>> {
-    let Executor { cluster, listener, .. } = executor;
-    let (name, storage) = (&crd.def.name, crd.def.storage());
-    let Some(version) = crd.def.readable().and_then(|readable| crd.def.version(readable)) else {
-        return Err(Finding::about(
-            Reason::VersionNotListable,
-            &titled(name),
-            "serves no version to migrate through",
-            "Correct the release",
-        ));
+    migration: &Migration,
+    rewriter: &Rewriter<'_>,
+    proved: Revision,
+    refusals: &mut Refusals,
+) -> Result<Swept, ReadFailure> {
+    let (live, total) = (&migration.live, executor.cluster.count(&migration.listed).await?);
+    // What only confirms a proof is no news.
+    let progress = |done| {
+        if !live.is_trimmed() || proved == 0 {
+            (executor.listener)(Progress::Migrating { crd: live.def.name.clone(), done, total: total.max(done) });
+        }
     };
-    let resource = crd.def.resource(&version.name);
-    let progress = |done, total| listener(Progress::Migrating { crd: name.clone(), done, total });
-    let first = Pages::new(cluster, resource.list().metadata()).of_size(1).next().await?;
-    progress(0, first.map_or(0, |page| page.count() + page.remaining));
-
-    // An API server that has not switched yet would store the old version again, with no sign of it.
-    tokio::time::sleep_until(settled.into()).await;
-    if read_unchanged(cluster, crd).await?.stored_versions == [storage] {
-        return Ok(Vec::new());
+    if total > 0 {
+        progress(0);
+        let settle = if live.is_trimmed() { Duration::ZERO } else { executor.settle };
+        let remaining = settle.saturating_sub(live.versions_age(executor.cluster.now()));
+        tokio::time::sleep(remaining.max(servers::SWITCHING)).await;
     }
 
-    let objects = match how {
-        Migration::Rewrite => {
-            let rewriter = Rewriter {
-                cluster,
-                resource: &resource,
-                through_status: version.has_status(),
-                erasing: Cell::new(false),
-            };
-            // Listed through the old version, most objects need no call of the webhook.
-            let old = crd.stored_versions.iter().find(|stored| *stored != storage && crd.def.serves(stored));
-            let listed = crd.def.resource(old.unwrap_or(&version.name));
-            let (objects, refusals) =
-                sweep(executor, &listed, async |meta| rewriter.rewrite(meta).await, progress).await?;
-            let what = format!("could not be rewritten as {storage}");
-            let refused =
-                refusals.findings(Reason::ObjectRejected, &what, "Correct or delete it; the migration then goes on");
-            if !refused.is_empty() {
-                return Ok(refused);
-            }
-            objects
-        }
-        Migration::TrimIfEmpty => match Pages::new(cluster, resource.list().metadata()).of_size(1).next().await? {
-            Some(page) if page.count() == 0 => 0,
-            _ => return Err(changed(crd, "got its first object between plan and write")),
-        },
+    let is_due = |object: &ObjectMeta, since: Revision, refused: &[String]| {
+        revision(object.resource_version.as_deref()) > since
+            && !rewriter.has_written(object)
+            && !refused.contains(&sweep::key(object))
     };
-
-    let current = read_unchanged(cluster, crd).await?;
-    let trim =
-        json!({"metadata": {"resourceVersion": current.resource_version()}, "status": {"storedVersions": [storage]}});
-    cluster.send(&Resource::crds().merge(name, &trim).status().metadata()).await?;
-    listener(Progress::Migrated { crd: name.clone(), storage: storage.to_owned(), objects });
-    Ok(Vec::new())
+    let rewrite = async |object: &ObjectMeta| rewriter.rewrite(object).await;
+    let refused = refusals.keys();
+    let first =
+        sweep(executor, &migration.listed, refusals, |object| is_due(object, proved, &refused), rewrite, progress)
+            .await?;
+    if first.done == 0 {
+        return Ok(first);
+    }
+    let refused = refusals.keys();
+    sweep(executor, &migration.objects, refusals, |object| is_due(object, first.revision, &refused), rewrite, |_| {})
+        .await
 }
 
-struct Rewriter<'a> {
-    cluster: &'a Cluster,
-    resource: &'a Resource,
-    through_status: bool,
-    /// The server has been seen to erase an object's `managedFields`.
-    erasing: Cell<bool>,
-}
-
-impl Rewriter<'_> {
-    /// An empty patch makes the server read the object, convert it and store it, with no value passing through us.
-    ///
-    /// To keep `managedFields`, the server also converts the object back to each entry's version. If that fails, as when
-    /// the webhook goes down after the server's cache was filled, it stores the object without any entry and reports
-    /// success. Entries of the storage version need no conversion, so they are put back as such, and from then on that
-    /// patch is the rewrite.
-    async fn rewrite(&self, listed: &ObjectMeta) -> Result<(), ApiError> {
-        let Self { cluster, resource, .. } = *self;
-        let current = [resource.api_version()];
-        if self.erasing.get() {
-            match relabel(cluster, resource, listed, &current).await {
-                Ok(false) => {}
-                // Outside /status, a default that conversion left out is filled in, which an immutable spec refuses.
-                Err(error) if error.is_rejection() => {}
-                done => return done.map(drop),
-            }
-        }
-        let patch = resource
-            .merge(listed.name.as_deref().unwrap_or_default(), &json!({}))
-            .within(listed.namespace.as_deref())
-            .metadata();
-        let after = cluster.read::<Metadata>(&if self.through_status { patch.status() } else { patch }).await?.metadata;
-        if after.managed_fields.is_none() && after.uid == listed.uid {
-            let unconditional = ObjectMeta { resource_version: None, ..listed.clone() };
-            if relabel(cluster, resource, &unconditional, &current).await? {
-                self.erasing.set(true);
-            }
-        }
-        Ok(())
+fn proof(live: &Installed, through: Revision, refusals: &Refusals, started: Timestamp) -> MigrationProof {
+    let SpecRevision { uid, generation } = live.spec_revision();
+    let earlier = live.proof().filter(|earlier| earlier.generation == generation);
+    MigrationProof {
+        uid,
+        storage: live.def.storage().to_owned(),
+        through,
+        refused: refusals.keys(),
+        generation,
+        since: earlier.as_ref().map_or(started, |earlier| earlier.since),
+        settled: earlier.is_some_and(|earlier| earlier.may_settle_at(started)),
     }
 }
 
-fn changed(crd: &Installed, how: &str) -> Finding {
-    Finding::about(Reason::ClusterChanged, &titled(&crd.def.name), how, "Nothing was trimmed; try again")
-}
-
-/// The CRD as it is now. Fails if its spec has changed.
-async fn read_unchanged(cluster: &Cluster, crd: &Installed) -> Result<Installed> {
-    let current = Installed::new(cluster.read(&Resource::crds().get(&crd.def.name)).await?).ok();
-    current
-        .filter(|current| current.incarnation() == crd.incarnation())
-        .ok_or_else(|| changed(crd, "changed during its migration"))
+/// Both hold only if the CRD's spec has stayed the same throughout.
+async fn record(
+    cluster: &Cluster,
+    live: &Installed,
+    proof: Option<MigrationProof>,
+    is_complete: bool,
+) -> Result<(), Finding> {
+    let (crds, name) = (Resource::crds(), &live.def.name);
+    let unchanged = async |call: crate::cluster::Call| {
+        let now = cluster.read::<Metadata>(&call.metadata()).await?.metadata;
+        if SpecRevision::of(&now) == live.spec_revision() {
+            Ok(now)
+        } else {
+            Err(changed(&titled(name), "during its migration"))
+        }
+    };
+    let mut current = unchanged(crds.get(name)).await?;
+    if let Some(proof) = proof {
+        let annotations = json!({MIGRATED: json!(proof).to_string()});
+        current =
+            unchanged(crds.merge(name, &json!({"metadata": {"uid": current.uid, "annotations": annotations}}))).await?;
+    }
+    if is_complete && !live.is_trimmed() {
+        let status = json!({"storedVersions": [live.def.storage()]});
+        let trim = json!({"metadata": {"resourceVersion": current.resource_version}, "status": status});
+        cluster.send(&crds.merge(name, &trim).status().metadata()).await?;
+    }
+    Ok(())
 }

@@ -1,45 +1,68 @@
 //! Carries out a plan's steps. Every write is conditional or changes no value, so any step can be cut off and repeated.
 
-pub mod apply;
-pub mod mend;
+pub mod dry_run;
+pub mod fix_managed_fields;
+mod late_changes;
 pub mod migrate;
+mod rewrite;
+mod servers;
 mod sweep;
-pub mod verify;
+mod undo;
+mod write_crds;
+
+use std::time::Duration;
 
 use tokio::sync::RwLock;
 
+use self::migrate::Migrated;
 use crate::cluster::Cluster;
-use crate::plan::Write;
+use crate::model::finding::{Finding, Reason};
+use crate::model::progress::Listener;
+use crate::plan::{Plan, Snapshot, Step, Write};
 
-/// What is happening, for a terminal, a log or an Event.
-#[derive(Clone, Debug)]
-pub enum Progress {
-    /// The CRDs may not be the right ones any more.
-    Behind,
-    Applied(Vec<Write>),
-    Migrating {
-        crd: String,
-        done: usize,
-        total: usize,
-    },
-    Migrated {
-        crd: String,
-        storage: String,
-        objects: usize,
-    },
-    Mended {
-        crd: String,
-        objects: usize,
-    },
-}
-
-pub type Listener<'a> = &'a dyn Fn(Progress);
-
-/// What the steps that rewrite objects work with.
+/// What the steps work with.
 #[derive(Clone, Copy)]
 pub struct Executor<'a> {
     pub cluster: &'a Cluster,
+    pub snapshot: &'a Snapshot,
+    pub plan: &'a Plan,
     /// Read-locked around writes that belong together.
     pub writing: &'a RwLock<()>,
+    /// The least time between a change of storage and the first rewrite.
+    pub settle: Duration,
     pub listener: Listener<'a>,
+}
+
+#[derive(Default)]
+pub struct Executed {
+    /// The writes that were made and stand.
+    pub written: Vec<Write>,
+    /// What cut the step short.
+    pub problems: Vec<Finding>,
+}
+
+impl Executed {
+    fn stopped_by(problem: Finding) -> Self {
+        Self { written: Vec::new(), problems: vec![problem] }
+    }
+}
+
+pub async fn execute(executor: Executor<'_>, step: &Step<'_>) -> Executed {
+    let (mut problems, mut has_changed_a_crd) = (Vec::new(), false);
+    for migration in &step.migrations {
+        match migrate::migrate(executor, migration).await {
+            Ok(migrated) => has_changed_a_crd |= migrated == Migrated::AndRecorded,
+            Err(more) => problems.extend(more),
+        }
+    }
+    // After a whole sweep, the checks that the writes rest on are old, so they are planned again.
+    if step.writes.is_empty() || has_changed_a_crd || !problems.is_empty() {
+        return Executed { written: Vec::new(), problems };
+    }
+    write_crds::write(executor, step).await
+}
+
+/// Something that the plan rested on is no longer so.
+fn changed(title: &str, when: &str) -> Finding {
+    Finding::about(Reason::ClusterChanged, title, format!("changed {when}"), "Nothing was overwritten; try again")
 }

@@ -1,18 +1,22 @@
 //! The CRDSync resource. The doc comments on its fields are what `kubectl explain` shows.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta};
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::finding::StoredFinding;
+use crate::model::finding::{Finding, Reason, StoredFinding, named};
 
 /// The operator's name: of its Lease, its Events and its own writes.
 pub const OPERATOR: &str = "karpenter-crd-operator";
 
+/// The name of the CRDSync that `run` creates.
+pub const DEFAULT_SYNC: &str = "karpenter";
+
 pub const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
 
 const LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+pub const KIND_AND_PATH: &str = "^[A-Z][A-Za-z0-9]*[.].+$";
 const SUBDOMAIN: &str = "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
 
 /// Which Deployment to follow, and where its CRDs come from. An empty spec means "find Karpenter".
@@ -50,7 +54,7 @@ pub struct Spec {
     #[x_kube(validation = Rule::new("self.matches('^v?[0-9]+[.][0-9]+[.][0-9]+(-[0-9A-Za-z.-]+)?$')")
         .message("must be a full version, such as 1.14.1"))]
     pub version: Option<String>,
-    /// The API groups that this sync owns. By default, those that start with "karpenter.".
+    /// The only API groups that this sync writes. By default, it owns those that start with "karpenter.".
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32), inner(length(max = 253), pattern(SUBDOMAIN)))]
     pub groups: Vec<String>,
@@ -60,6 +64,10 @@ pub struct Spec {
     /// Whether CRDs of a newer release go back to the Deployment's: Never (the default) or WhenLossless.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub downgrade: Option<Downgrade>,
+    /// Fields whose values may be erased, by kind and path, such as NodePool.spec.replicas.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256), inner(length(max = 1024), pattern(KIND_AND_PATH)))]
+    pub accept_loss: Vec<String>,
     /// Keep reporting, and write no CRD and no object.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspend: Option<bool>,
@@ -128,6 +136,18 @@ pub struct Status {
     /// The release that the installed CRDs belong to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub crd_version: Option<String>,
+    /// The version whose rollout was last seen finished. During a rollout, the old pods are of this version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rolled_out_version: Option<String>,
+    /// The release that crdStates were judged against.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target_version: Option<String>,
+    /// The state of each CRD of that release.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub crd_states: Vec<CrdStatus>,
+    /// The operator's namespace, which holds spec.source.pullSecret.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operator_namespace: Option<String>,
     /// The Deployment being followed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deployment: Option<DeploymentRef>,
@@ -150,6 +170,19 @@ pub struct Status {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct CrdStatus {
+    pub name: String,
+    /// Such as Current, Behind, Ahead or AwaitingWebhook.
+    pub state: String,
+    /// A digest of the installed CRD's spec.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    /// The release that this spec is known to be of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -178,6 +211,35 @@ impl Spec {
 
     pub fn allows_downgrade(&self) -> bool {
         self.downgrade == Some(Downgrade::WhenLossless)
+    }
+}
+
+/// A CRDSync as the API server holds it. One that a later release of the operator wrote may not parse, and must not
+/// keep the others from being read.
+#[derive(Clone, Debug, Deserialize, kube::Resource)]
+#[resource(inherit = CRDSync)]
+pub struct StoredSync {
+    pub metadata: ObjectMeta,
+    #[serde(default)]
+    spec: serde_json::Value,
+    #[serde(default)]
+    status: serde_json::Value,
+}
+
+impl StoredSync {
+    pub fn spec(&self) -> Result<Spec, Finding> {
+        if self.spec.is_null() {
+            return Ok(Spec::default());
+        }
+        serde_path_to_error::deserialize(&self.spec).map_err(|error| {
+            let title = named("CRDSync", None, self.metadata.name.as_deref().unwrap_or_default());
+            Finding::about(Reason::InvalidSpec, &title, format!("is wrong at spec.{error}"), "Correct that field")
+        })
+    }
+
+    /// One that does not parse is as good as none, and is written anew.
+    pub fn status(&self) -> Status {
+        Status::deserialize(&self.status).unwrap_or_default()
     }
 }
 

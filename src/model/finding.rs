@@ -5,6 +5,8 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::version::Version;
+
 pub type Result<T, E = Finding> = std::result::Result<T, E>;
 
 /// What a reason means for whoever waits on the outcome.
@@ -12,6 +14,8 @@ pub type Result<T, E = Finding> = std::result::Result<T, E>;
 pub enum Class {
     /// Nothing is wrong, or not wrong enough to stop for.
     Notice,
+    /// All that can be done now is done, and the rest follows the controller.
+    Pending,
     /// A safety rule stops the work until someone acts.
     Blocked,
     /// A safety rule stops the work until something under way has finished.
@@ -46,31 +50,42 @@ macro_rules! reasons {
 
 reasons! {
     Notice: InSync, CRDsAhead, Progressing, Migrating, UpgradeSafe, NoNewerRelease, NotChecked, VersionDisagreement,
-        ControllerNewer, ConversionDisabled, ObjectInvalid, CRDRetired, CRDNotOurs, InstanceTagChanged, LeftoverWebhook;
-    Blocked: DeploymentNotFound, DeploymentAmbiguous, VersionUnknown, ProviderUnknown, ProviderMismatch,
+        ControllerNewer, ConversionDisabled, ObjectInvalid, CRDRetired, CRDNotOurs, InstanceTagChanged, LeftoverWebhook,
+        DeploymentIgnored, NoWayBack, UnknownToController, ValueAtRisk, DefaultAdded, LossAccepted, APIVersionInUse,
+        SourceFailing;
+    Pending: AwaitingController;
+    Blocked: DeploymentAmbiguous, DeploymentUnverified, VersionUnknown, ProviderUnknown, ProviderMismatch,
         ReleaseNotFound, NoOwnedCRDs, ClaimedByAnotherSync, ValueWouldBeLost, StoredVersionDropped, WebhookRequired,
         WebhookServiceMissing, ProvisionersPresent, KubeletAnnotationPresent, NodeClassRefIncomplete, CRDRejected,
-        ObjectRejected, Suspended, CRDTerminating, CompetingWriter;
-    Waiting: RolloutInProgress;
+        ObjectRejected, Suspended, CRDTerminating, CompetingWriter, ControllerIncompatible, ObjectsStranded, WriteUndone;
+    Waiting: DeploymentNotFound, RolloutInProgress, StorageMigrating;
     Broken: StartFailed, SourceUnauthorized, ReleaseInvalid, Forbidden;
-    Transient: SourceUnavailable, ClusterUnavailable, ClusterChanged, VersionNotListable;
+    Transient: SourceUnavailable, ClusterUnavailable, ClusterChanged, VersionNotListable, APIServerLagging;
     Usage: InvalidSpec;
 }
 
 impl Reason {
+    /// Whether the cause lies with the source or what it holds.
+    pub fn is_of_source(self) -> bool {
+        use Reason as R;
+        matches!(
+            self,
+            R::SourceUnavailable
+                | R::SourceUnauthorized
+                | R::ReleaseNotFound
+                | R::ReleaseInvalid
+                | R::NoOwnedCRDs
+                | R::ProviderMismatch
+        )
+    }
+
     pub fn exit_status(self) -> u8 {
         match self.class() {
-            Class::Notice => 0,
+            Class::Notice | Class::Pending => 0,
             Class::Broken | Class::Transient => 1,
             Class::Usage => 2,
             Class::Blocked | Class::Waiting => 3,
         }
-    }
-
-    /// A blocker holds back every CRD, so that no cluster is left half upgraded. These concern one CRD,
-    /// and the others may be what it takes to clear them: a finalizer needs a running controller.
-    pub fn holds_the_set(self) -> bool {
-        !matches!(self, Self::CRDTerminating | Self::CompetingWriter | Self::RolloutInProgress)
     }
 }
 
@@ -87,11 +102,19 @@ pub struct Finding {
     pub object: Option<String>,
     pub message: String,
     pub remedy: String,
+    /// The releases to run first, where that is the remedy.
+    #[serde(skip)]
+    pub intermediate_versions: Vec<Version>,
 }
 
 impl Finding {
     pub fn new(reason: Reason, message: impl AsRef<str>, remedy: impl AsRef<str>) -> Self {
-        Self { reason, object: None, message: sentence(message.as_ref()), remedy: sentence(remedy.as_ref()) }
+        let (message, remedy) = (sentence(message.as_ref()), sentence(remedy.as_ref()));
+        Self { reason, object: None, message, remedy, intermediate_versions: Vec::new() }
+    }
+
+    pub fn via(self, intermediate_versions: Vec<Version>) -> Self {
+        Self { intermediate_versions, ..self }
     }
 
     /// A finding whose message starts with the object's name.
@@ -119,7 +142,7 @@ pub struct StoredFinding {
 
 impl From<&Finding> for StoredFinding {
     fn from(finding: &Finding) -> Self {
-        let Finding { reason, object, message, remedy } = finding.clone();
+        let Finding { reason, object, message, remedy, .. } = finding.clone();
         Self { reason: reason.to_string(), object, message, remedy }
     }
 }
@@ -135,6 +158,25 @@ pub fn named(kind: &str, namespace: Option<&str>, name: &str) -> String {
 /// `1 object`, `2 objects`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The first few parts, and how many more there are. `None` if there is none.
+pub fn first_few(mut parts: Vec<String>, separator: &str) -> Option<String> {
+    const SHOWN: usize = 5;
+    if parts.len() > SHOWN {
+        let more = parts.split_off(SHOWN).len();
+        parts.push(format!("{more} more"));
+    }
+    (!parts.is_empty()).then(|| parts.join(separator))
+}
+
+/// Appends what the list does not have yet.
+pub fn add_new<T: PartialEq>(list: &mut Vec<T>, more: impl IntoIterator<Item = T>) {
+    for item in more {
+        if !list.contains(&item) {
+            list.push(item);
+        }
+    }
 }
 
 /// An error with its causes, which is where libraries keep the part that helps.
@@ -181,8 +223,8 @@ mod tests {
 
     #[test]
     fn terminal_escapes_become_text() {
-        let finding = Finding::about(Reason::ObjectInvalid, "Pool \"a\u{1b}[2J\"", "says\nhi\u{9b}\u{202e}", "Mend it");
-        assert_eq!(finding.to_string(), r#"Pool "a\u{1b}[2J" says hi\u{9b}\u{202e}. Mend it."#);
+        let finding = Finding::about(Reason::ObjectInvalid, "Pool \"a\u{1b}[2J\"", "says\nhi\u{9b}\u{202e}", "Fix it");
+        assert_eq!(finding.to_string(), r#"Pool "a\u{1b}[2J" says hi\u{9b}\u{202e}. Fix it."#);
     }
 
     #[test]

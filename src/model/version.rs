@@ -2,10 +2,18 @@
 
 pub use semver::Version;
 
+use super::finding::{Finding, Reason};
+
 /// Reads `1.2.3` or `v1.2.3`, with any pre-release part kept.
 pub fn parse(text: &str) -> Option<Version> {
     let text = text.trim();
     Version::parse(text.strip_prefix(['v', 'V']).unwrap_or(text)).ok()
+}
+
+/// A version that a user has asked for.
+pub fn pinned(text: &str) -> Result<Version, Finding> {
+    let remedy = "Give all three numbers, as in 1.14.1";
+    parse(text).ok_or_else(|| Finding::new(Reason::InvalidSpec, format!("{text:?} is not a full version"), remedy))
 }
 
 /// The release that an image tag or a version label stands for.
@@ -36,6 +44,10 @@ pub struct Range {
 impl Range {
     pub const fn since(from: Version) -> Self {
         Self { from, below: None }
+    }
+
+    pub const fn before(below: Version) -> Self {
+        Self { from: Version::new(0, 0, 0), below: Some(below) }
     }
 
     /// A pre-release counts as the release that it leads to, whose APIs it already has.

@@ -1,50 +1,41 @@
 //! Reads installed CRDs, each in full only when it has changed.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
-use std::time::Instant;
 
 use serde_json::Value;
-use tokio::sync::{OnceCell, watch};
+use tokio::sync::watch;
 
-use super::Metadata;
-use crate::cluster::{Cluster, Resource, parse};
+use crate::cluster::Cluster;
 use crate::model::crd::Installed;
 use crate::model::finding::{Finding, Reason, Result};
+use crate::model::resource::{Metadata, Resource};
+
+/// What is set aside for a CRD whose size is not known yet. The largest real ones have about four times as much.
+const ASSUMED_BYTES: usize = 256 << 10;
 
 /// The resource version of every CRD in the cluster, by name.
 pub type Index = BTreeMap<String, String>;
 
+/// Who is asked whether a CRD that was read before has changed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Freshness {
+    Watch,
+    /// After a write, when the watch may not have caught up.
+    Server,
+}
+
 pub struct CrdReader {
     cluster: Cluster,
-    /// Kept current by a watch. Without one, the names are listed once.
+    /// Kept current by a watch, where there is one.
     watched: Option<watch::Receiver<Index>>,
-    listed: OnceCell<BTreeSet<String>>,
-    /// Off after a write, when the watch may not have caught up.
-    trusts_watch: Cell<bool>,
     known: RefCell<BTreeMap<String, Rc<Installed>>>,
-    /// For each CRD, its incarnation and the earliest moment by which its versions are known to have been written.
-    versions_written: RefCell<BTreeMap<String, (String, Instant)>>,
 }
 
 impl CrdReader {
     pub fn new(cluster: Cluster, watched: Option<watch::Receiver<Index>>) -> Self {
-        let (listed, trusts_watch, known, versions_written) = Default::default();
-        Self { cluster, watched, listed, trusts_watch, known, versions_written }
-    }
-
-    pub fn trust_watch(&self, trust: bool) {
-        self.trusts_watch.set(trust);
-    }
-
-    /// Whether the index shows any of the chosen CRDs otherwise than they were last read.
-    pub fn differs_from(&self, index: &Index, chosen: impl Fn(&str) -> bool) -> bool {
-        let known = self.known.borrow();
-        known
-            .iter()
-            .any(|(name, crd)| chosen(name) && index.get(name).is_none_or(|version| version != crd.resource_version()))
-            || index.keys().any(|name| chosen(name) && !known.contains_key(name))
+        Self { cluster, watched, known: RefCell::default() }
     }
 
     pub async fn names(&self) -> Result<BTreeSet<String>> {
@@ -53,62 +44,56 @@ impl CrdReader {
             self.known.borrow_mut().retain(|name, _| index.contains_key(name));
             return Ok(index.keys().cloned().collect());
         }
-        let list = async || -> Result<_> {
-            let rows: Vec<Value> = self.cluster.all(Resource::crds().list().rows()).await?;
-            Ok(rows.iter().filter_map(|row| row["cells"][0].as_str().map(str::to_owned)).collect())
-        };
-        self.listed.get_or_try_init(list).await.cloned()
+        let rows: Vec<Value> = self.cluster.all(Resource::crds().list().rows()).await?;
+        Ok(rows.iter().filter_map(|row| row["cells"][0].as_str().map(str::to_owned)).collect())
     }
 
     /// Those of the named CRDs that exist.
-    pub async fn read(&self, names: impl Iterator<Item = &String>) -> Result<BTreeMap<String, Rc<Installed>>> {
-        let found = futures::future::try_join_all(names.map(|name| self.one(name))).await?;
+    pub async fn read(
+        &self,
+        names: BTreeSet<&String>,
+        freshness: Freshness,
+    ) -> Result<BTreeMap<String, Rc<Installed>>> {
+        let found = futures::future::try_join_all(names.into_iter().map(|name| self.one(name, freshness))).await?;
         Ok(found.into_iter().flatten().map(|crd| (crd.def.name.clone(), crd)).collect())
     }
 
-    async fn one(&self, name: &str) -> Result<Option<Rc<Installed>>> {
+    async fn one(&self, name: &str, freshness: Freshness) -> Result<Option<Rc<Installed>>> {
         let known = self.known.borrow().get(name).cloned();
-        let get = Resource::crds().get(name);
-        if let Some(known) = known {
-            let current = match self.watched.as_ref().filter(|_| self.trusts_watch.get()) {
-                Some(index) => index.borrow().get(name).cloned(),
-                None => self
-                    .cluster
-                    .find::<Metadata>(&get.clone().metadata())
-                    .await?
-                    .and_then(|crd| crd.metadata.resource_version),
-            };
-            if current.as_deref() == Some(known.resource_version()) {
-                return Ok(Some(known));
-            }
+        if let Some(known) = known
+            && self.resource_version(name, freshness).await?.as_deref() == Some(known.resource_version())
+        {
+            return Ok(Some(known));
         }
-        let unreadable = |cause| {
-            Finding::new(Reason::ClusterUnavailable, format!("The cluster {cause}"), "Inspect that CRD with kubectl")
-        };
         self.forget(name);
-        let reply = match self.cluster.send(&get).await {
-            Err(error) if error.code() == 404 => return Ok(None),
-            reply => reply?,
-        };
-        let crd = Rc::new(Installed::new(parse(&get, &reply.body)?).map_err(unreadable)?);
-        let written = Instant::now().checked_sub(crd.versions_age(reply.date)).unwrap_or_else(Instant::now);
-        // A write of labels alone makes the versions look new again, so an earlier sighting counts.
-        let written = written.min(self.versions_written(&crd));
-        self.versions_written.borrow_mut().insert(name.to_owned(), (crd.incarnation(), written));
-        self.known.borrow_mut().insert(name.to_owned(), crd.clone());
-        Ok(Some(crd))
+        let crd = read_crd(&self.cluster, name).await?;
+        self.known.borrow_mut().extend(crd.clone().map(|crd| (name.to_owned(), crd)));
+        Ok(crd)
     }
 
-    /// A moment by which the CRD's versions had been written.
-    pub fn versions_written(&self, crd: &Installed) -> Instant {
-        let known = self.versions_written.borrow().get(&crd.def.name).cloned();
-        known
-            .filter(|(incarnation, _)| *incarnation == crd.incarnation())
-            .map_or_else(Instant::now, |(_, written)| written)
+    async fn resource_version(&self, name: &str, freshness: Freshness) -> Result<Option<String>> {
+        if let (Some(index), Freshness::Watch) = (&self.watched, freshness) {
+            return Ok(index.borrow().get(name).cloned());
+        }
+        let found: Option<Metadata> = self.cluster.find(&Resource::crds().get(name).metadata()).await?;
+        Ok(found.and_then(|crd| crd.metadata.resource_version))
     }
 
-    /// Drops a CRD that is about to change, which spares asking whether it has.
+    /// Drops a CRD that has changed, which spares asking whether it has.
     pub fn forget(&self, name: &str) {
         self.known.borrow_mut().remove(name);
     }
+
+    pub fn forget_all(&self) {
+        self.known.borrow_mut().clear();
+    }
+}
+
+pub async fn read_crd(cluster: &Cluster, name: &str) -> Result<Option<Rc<Installed>>> {
+    let _share = cluster.schema_budget.take(ASSUMED_BYTES).await;
+    let Some(document) = cluster.find(&Resource::crds().get(name)).await? else { return Ok(None) };
+    let unreadable = |cause| {
+        Finding::new(Reason::ClusterUnavailable, format!("The cluster {cause}"), "Inspect that CRD with kubectl")
+    };
+    Ok(Some(Rc::new(Installed::new(document).map_err(unreadable)?)))
 }

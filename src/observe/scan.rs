@@ -1,155 +1,94 @@
-//! Runs a plan's probes over stored objects, with one list for all probes of a resource.
+//! Runs checks over stored objects, with one list for all checks of a resource.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::time::Duration;
 
-use serde_json::Value;
+use futures::future::join_all;
+use serde::Deserialize;
+use tokio::time::Instant;
 
-use crate::cluster::{ApiError, Call, Cluster, Pages, Resource};
-use crate::model::finding::{Finding, Reason, named};
-use crate::plan::Probe;
+use crate::cluster::{ApiError, Call, Cluster, Failure, Pages};
+use crate::model::backoff::Pauses;
+use crate::model::resource::{ReadFailure, Resource, Revision, revision};
+use crate::plan::check::{ObjectCheck, Scan, Scope};
 
-/// How many objects one probe names. The rest are counted.
-const NAMED: usize = 10;
+/// A cluster with several API servers takes 5 s to establish a new CRD.
+const ESTABLISHING: Duration = Duration::from_secs(10);
 
-/// What one probe found.
-pub struct Sighting {
-    pub probe: Rc<Probe>,
-    pub findings: Vec<Finding>,
-    count: usize,
-}
-
-/// What the probes of one resource found.
-pub struct Scan {
-    pub resource: Resource,
-    pub sightings: Vec<Sighting>,
-    /// Why there is no whole list, if there is none.
-    pub listed: Result<(), Finding>,
-    /// The resource version up to which the findings hold: the list's, and then that of a watch which goes on from it.
-    pub holds_to: RefCell<Option<String>>,
-    /// The names of the objects that the findings name.
-    names: BTreeSet<String>,
-}
-
-pub fn title(resource: &Resource, object: &Value) -> String {
-    let meta = &object["metadata"];
-    named(&resource.kind, meta["namespace"].as_str(), meta["name"].as_str().unwrap_or_default())
-}
-
-pub async fn scan(cluster: &Cluster, probes: &[Rc<Probe>]) -> Vec<Scan> {
-    let mut by_resource = BTreeMap::<&Resource, Vec<Sighting>>::new();
-    for probe in probes {
-        by_resource.entry(&probe.resource).or_default().push(Sighting {
-            probe: probe.clone(),
-            findings: Vec::new(),
-            count: 0,
-        });
+pub async fn scan(cluster: &Cluster, checks: &[Rc<ObjectCheck>]) -> Vec<Rc<Scan>> {
+    let mut by_resource = BTreeMap::<Resource, Vec<Rc<ObjectCheck>>>::new();
+    for check in checks {
+        by_resource.entry(check.resource.clone()).or_default().push(check.clone());
     }
-    futures::future::join_all(by_resource.into_iter().map(async |(resource, sightings)| {
-        let mut scan = Scan {
-            resource: resource.clone(),
-            sightings,
-            listed: Ok(()),
-            holds_to: RefCell::default(),
-            names: BTreeSet::new(),
+    join_all(by_resource.into_iter().map(|(resource, checks)| scan_once_served(cluster, resource, checks))).await
+}
+
+async fn scan_once_served(cluster: &Cluster, resource: Resource, checks: Vec<Rc<ObjectCheck>>) -> Rc<Scan> {
+    let (start, mut pauses) = (Instant::now(), Pauses::new(Duration::from_millis(3), Duration::from_secs(1)));
+    loop {
+        let mut scan = Scan::new(resource.clone(), checks.clone());
+        match read_into(cluster, &mut scan).await {
+            Err(error) if error.failure == Failure::NotServed && start.elapsed() < ESTABLISHING => {
+                tokio::time::sleep(pauses.next_pause()).await;
+            }
+            listed => {
+                scan.finish(listed.err().map(Into::into));
+                return Rc::new(scan);
+            }
+        }
+    }
+}
+
+/// The list that a scan reads, and whose watch shows every change that could alter it.
+pub fn list_of(scan: &Scan) -> Call {
+    let list = scan.resource.list();
+    if scan.scope() == Scope::WholeObjects { list } else { list.metadata() }
+}
+
+async fn read_into(cluster: &Cluster, scan: &mut Scan) -> Result<(), ApiError> {
+    let first_is_enough = scan.scope() == Scope::FirstObject;
+    let mut pages = Pages::new(cluster, list_of(scan));
+    if first_is_enough {
+        pages = pages.starting_with_one();
+    }
+    // Taken before any page, so that nobody waits for this budget with a share of the other.
+    let _share = cluster.schema_budget.take(scan.schema_bytes()).await;
+    let mut next = pages.next().await?;
+    let snapshot = next.as_ref().map(|page| page.revision);
+    while let Some(page) = next {
+        let is_last = first_is_enough && page.count() > 0;
+        let fetch = async { if is_last { Ok(None) } else { pages.next().await } };
+        // The server prepares the next page while this one is examined.
+        let examine = async {
+            let page = page;
+            tokio::task::yield_now().await;
+            page.items().try_for_each(|object| object.map(|object| scan.add(&object)))
         };
-        scan.listed =
-            scan.run(cluster).await.map(|version| drop(scan.holds_to.replace(version))).map_err(Finding::from);
-        scan.sum_up();
-        scan
-    }))
-    .await
+        let (following, examined) = tokio::join!(fetch, examine);
+        examined?;
+        next = following?;
+    }
+    scan.holds_to.set(snapshot);
+    Ok(())
 }
 
-impl Scan {
-    fn first_is_enough(&self) -> bool {
-        self.sightings.iter().all(|sighting| sighting.probe.first_is_enough)
+/// Lists every object, and gives the revision of the one that was written last, or 0 if there is none.
+pub async fn last_write(cluster: &Cluster, resource: &Resource) -> Result<Revision, ReadFailure> {
+    #[derive(Deserialize)]
+    struct Object {
+        metadata: Version,
     }
-
-    pub fn has_findings(&self) -> bool {
-        self.sightings.iter().any(|sighting| !sighting.findings.is_empty())
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Version {
+        resource_version: Option<String>,
     }
-
-    async fn run(&mut self, cluster: &Cluster) -> Result<Option<String>, ApiError> {
-        let mut pages = match self.first_is_enough() {
-            true => Pages::new(cluster, self.resource.list().metadata()).of_size(1),
-            false => Pages::new(cluster, self.resource.list()),
-        };
-        let (mut version, mut next) = (None, pages.next().await?);
-        while let Some(page) = next {
-            version.get_or_insert(page.resource_version.clone());
-            let last = self.first_is_enough() && page.count() > 0;
-            // The server prepares the next page while this one is examined.
-            let examine = async {
-                tokio::task::yield_now().await;
-                page.items().try_for_each(|object| object.map(|object| self.examine(&object)))
-            };
-            let (following, examined) =
-                tokio::join!(async { if last { Ok(None) } else { pages.next().await } }, examine);
-            examined?;
-            next = following?;
-        }
-        Ok(version)
-    }
-
-    fn examine(&mut self, object: &Value) {
-        for Sighting { probe, findings, count } in &mut self.sightings {
-            let Some(predicate) = probe.examine(object).filter(|_| !probe.first_is_enough || *count == 0) else {
-                continue;
-            };
-            *count += 1;
-            if *count <= NAMED {
-                findings.push(Finding::about(probe.reason, &title(&self.resource, object), predicate, &probe.remedy));
-                self.names.extend(object["metadata"]["name"].as_str().map(str::to_owned));
-            }
+    let (mut pages, mut last) = (Pages::new(cluster, resource.list().metadata()), 0);
+    while let Some(page) = pages.next().await? {
+        for object in page.items::<Object>() {
+            last = last.max(revision(object?.metadata.resource_version.as_deref()));
         }
     }
-
-    fn sum_up(&mut self) {
-        let kind = &self.resource.kind;
-        // Only a stored object can fail conversion, so that failure shows that there is one.
-        let unconvertible = self.listed.as_ref().is_err_and(|error| error.reason == Reason::VersionNotListable);
-        for Sighting { probe, findings, count } in &mut self.sightings {
-            if *count > NAMED {
-                findings.push(Finding::new(
-                    probe.reason,
-                    format!("The same holds for {} more of kind {kind}", *count - NAMED),
-                    &probe.remedy,
-                ));
-            }
-            if let Some(predicate) =
-                probe.examine(&Value::Null).filter(|_| unconvertible && probe.first_is_enough && *count == 0)
-            {
-                findings.push(Finding::new(
-                    probe.reason,
-                    format!("At least one {kind}, which cannot be read just now, {predicate}"),
-                    &probe.remedy,
-                ));
-            }
-        }
-    }
-
-    /// The list whose watch shows every change that could overturn this scan.
-    pub fn watch_call(&self) -> Call {
-        match (self.first_is_enough(), self.names.first()) {
-            (true, Some(name)) => {
-                self.resource.list().metadata().with("fieldSelector", format!("metadata.name={name}"))
-            }
-            (true, None) => self.resource.list().metadata(),
-            (false, _) => self.resource.list(),
-        }
-    }
-
-    /// Whether a change to one object means that a new scan would name other objects.
-    pub fn is_overturned_by(&self, object: &Value, deleted: bool) -> bool {
-        let title = Some(title(&self.resource, object));
-        self.sightings.iter().any(|sighting| {
-            let offends = !deleted && sighting.probe.examine(object).is_some();
-            match sighting.findings.iter().any(|finding| finding.object == title) {
-                true => !offends,
-                false => offends && sighting.findings.is_empty(),
-            }
-        })
-    }
+    Ok(last)
 }

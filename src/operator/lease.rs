@@ -14,7 +14,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::watches;
-use crate::cluster::{ApiError, Cluster, Resource};
+use crate::cluster::{ApiError, Cluster, Failure, Resource};
 use crate::model::api::OPERATOR;
 use crate::model::finding::Finding;
 
@@ -55,7 +55,7 @@ impl Election {
                     return self.keep(start);
                 }
                 Ok(Ok(Some(expiry))) => expiry,
-                Ok(Err(error)) if error.code() != 409 => {
+                Ok(Err(error)) if error.failure != Failure::Conflict => {
                     tracing::warn!("{}", Finding::from(error));
                     Instant::now() + RETRY
                 }
@@ -143,6 +143,6 @@ impl Election {
         });
         let leases = Resource::of::<Lease>();
         let call = if exists { leases.update(OPERATOR, &json!(lease)) } else { leases.create(&json!(lease)) };
-        self.cluster.send(&call.within(Some(&self.cluster.namespace))).await.map(drop)
+        self.cluster.send(&call.within(Some(&self.cluster.namespace))).await
     }
 }

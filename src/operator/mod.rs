@@ -2,8 +2,12 @@
 
 mod bootstrap;
 mod endpoints;
+mod events;
 mod lease;
+mod outlook;
 mod publisher;
+mod schedule;
+mod triggers;
 mod watches;
 mod worker;
 
@@ -16,6 +20,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use backon::Retryable as _;
 use futures::StreamExt as _;
 use kube::runtime::events::{Recorder, Reporter};
 use kube::runtime::watcher::Event;
@@ -26,10 +31,11 @@ use tokio::sync::watch;
 use self::lease::Election;
 use self::worker::Worker;
 use crate::cluster::Cluster;
-use crate::engine::{Claims, Settings};
-use crate::model::api::{CRDSync, OPERATOR};
+use crate::model::api::{CRDSync, OPERATOR, StoredSync};
+use crate::model::backoff;
 use crate::model::finding::{Finding, Reason, Result};
 use crate::observe::Index;
+use crate::reconcile::{Claims, Settings};
 use crate::report::metrics::Metrics;
 
 /// How long a write under way may take to finish once the operator is told to stop.
@@ -42,12 +48,15 @@ pub struct Options {
     pub default_sync: bool,
     /// `None` to work without a Lease.
     pub lease: Option<Duration>,
+    /// How often every CRD and object is read anew.
+    pub resync: Duration,
 }
 
 /// What all workers have in common.
 struct Shared {
     cluster: Cluster,
     settings: Settings,
+    resync: Duration,
     claims: Claims,
     index: watch::Receiver<Index>,
     metrics: Arc<Metrics>,
@@ -113,7 +122,7 @@ pub async fn run(cluster: Cluster, settings: Settings, options: Options) -> Resu
     let workers = Workers::default();
 
     let terms = async {
-        until_done(async || cluster.minor_version().await.map(drop)).await;
+        until_done(async || Ok(cluster.minor_version().await.map(drop)?)).await;
         ready.store(true, Ordering::Relaxed);
         loop {
             let term = match &election {
@@ -127,6 +136,7 @@ pub async fn run(cluster: Cluster, settings: Settings, options: Options) -> Resu
             let shared = Rc::new(Shared {
                 cluster,
                 settings,
+                resync: options.resync,
                 claims: Claims::default(),
                 index,
                 metrics: metrics.clone(),
@@ -147,8 +157,11 @@ pub async fn run(cluster: Cluster, settings: Settings, options: Options) -> Resu
         tracing::info!("Stopping");
         let running: Vec<_> = workers.borrow().values().map(|running| running.worker.clone()).collect();
         drop(
-            tokio::time::timeout(GRACE, futures::future::join_all(running.iter().map(|worker| worker.engine.pause())))
-                .await,
+            tokio::time::timeout(
+                GRACE,
+                futures::future::join_all(running.iter().map(|worker| worker.reconciler.pause())),
+            )
+            .await,
         );
         workers.take();
     };
@@ -174,7 +187,7 @@ async fn lead(shared: &Rc<Shared>, workers: &Workers, default_sync: bool) -> Inf
 
 /// Keeps one worker running for each CRDSync.
 async fn follow(shared: &Rc<Shared>, workers: &Workers) {
-    let upsert = |sync: CRDSync| {
+    let upsert = |sync: StoredSync| {
         let mut workers = workers.borrow_mut();
         match workers.get(&sync.name_any()).filter(|running| running.worker.is_for(&sync)) {
             Some(running) => running.worker.update(sync),
@@ -186,7 +199,7 @@ async fn follow(shared: &Rc<Shared>, workers: &Workers) {
         }
     };
     let mut events =
-        std::pin::pin!(watches::events(Api::<CRDSync>::all(shared.cluster.client.clone()), watches::config()));
+        std::pin::pin!(watches::events(Api::<StoredSync>::all(shared.cluster.client.clone()), watches::config()));
     let mut listed = Vec::new();
     while let Some(event) = events.next().await {
         match event {
@@ -200,17 +213,17 @@ async fn follow(shared: &Rc<Shared>, workers: &Workers) {
                 listed.drain(..).for_each(upsert);
             }
             Event::Apply(sync) => upsert(sync),
-            Event::Delete(sync) => drop(workers.borrow_mut().remove(&sync.name_any())),
+            Event::Delete(sync) => {
+                workers.borrow_mut().remove(&sync.name_any());
+            }
         }
     }
 }
 
 /// Repeats a step that the operator cannot do without.
 async fn until_done(step: impl AsyncFn() -> Result<()>) {
-    let mut pause = Duration::from_millis(250);
-    while let Err(error) = step().await {
-        tracing::warn!(reason = error.reason.as_str(), "{error}");
-        tokio::time::sleep(pause).await;
-        pause = (pause * 2).min(Duration::from_secs(5));
-    }
+    let warn = |error: &Finding, _| tracing::warn!(reason = error.reason.as_str(), "{error}");
+    let policy = backoff::policy(Duration::from_millis(250), Duration::from_secs(5));
+    // The policy has no end, so neither has this an error.
+    (|| step()).retry(policy).notify(warn).await.unwrap_or_default();
 }

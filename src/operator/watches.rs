@@ -10,21 +10,20 @@ use futures::{Stream, StreamExt as _};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::core::{PartialObjectMeta, WatchEvent};
+use kube::core::PartialObjectMeta;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, ResourceExt as _};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use tokio::sync::watch;
 
-use crate::cluster::Cluster;
+use crate::cluster::{Change, Cluster, WATCH_SECONDS};
+use crate::model::backoff::Pauses;
 use crate::model::finding::{causes, plain};
+use crate::model::workload::{Matching, Selector, version_inputs};
 use crate::observe::Index;
-use crate::observe::scan::Scan;
-use crate::observe::workload::version_inputs;
+use crate::observe::scan::list_of;
+use crate::plan::check::{Presence, Scan};
 
-/// The server ends each watch after this long, which is how one that hangs silently gets noticed.
-const WATCH_SECONDS: u32 = 25;
 /// A CRD's metadata can hold a whole copy of it, in kubectl's annotation.
 const CRDS_IN_A_PAGE: u32 = 20;
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -43,7 +42,7 @@ where
     const LIST_DEADLINE: Duration = Duration::from_secs(30);
     let start = move || watcher::watcher(api.clone(), config.clone()).boxed();
     futures::stream::unfold((start(), start, true), async |(mut stream, start, mut listing)| {
-        let mut pause = FIRST_PAUSE;
+        let mut pauses = Pauses::new(FIRST_PAUSE, if listing { LONGEST_PAUSE / 5 } else { LONGEST_PAUSE });
         loop {
             let deadline = if listing { LIST_DEADLINE } else { Duration::MAX };
             match tokio::time::timeout(deadline, stream.next()).await {
@@ -56,8 +55,7 @@ where
                 }
                 _ => stream = start(),
             }
-            tokio::time::sleep(pause).await;
-            pause = if listing { LONGEST_PAUSE / 5 } else { (pause * 2).min(LONGEST_PAUSE) };
+            tokio::time::sleep(pauses.next_pause()).await;
         }
     })
 }
@@ -71,9 +69,11 @@ pub async fn index(cluster: &Cluster, index: &watch::Sender<Index>) -> Infallibl
         match event {
             Event::Init => listed.clear(),
             Event::InitApply(crd) => listed.extend([entry(crd)]),
-            Event::InitDone => drop(index.send_replace(std::mem::take(&mut listed))),
+            Event::InitDone => {
+                index.send_replace(std::mem::take(&mut listed));
+            }
             Event::Apply(crd) => index.send_modify(|index| index.extend([entry(crd)])),
-            Event::Delete(crd) => index.send_modify(|index| drop(index.remove(&crd.name_any()))),
+            Event::Delete(crd) => index.send_modify(|index| index.retain(|name, _| *name != crd.name_any())),
         }
         std::future::ready(())
     });
@@ -81,33 +81,41 @@ pub async fn index(cluster: &Cluster, index: &watch::Sender<Index>) -> Infallibl
     std::future::pending().await
 }
 
-/// Calls `changed` for every change to the selected Deployments, with whether a version may have changed.
-pub async fn deployments(
-    cluster: Cluster,
-    namespace: Option<String>,
-    (parameter, selector): (&str, String),
-    changed: impl Fn(bool),
-) {
-    let api = namespace.map_or_else(
-        || Api::all(cluster.client.clone()),
-        |namespace| Api::namespaced(cluster.client.clone(), &namespace),
-    );
-    let config = if parameter == "labelSelector" { config().labels(&selector) } else { config().fields(&selector) };
-    let mut known = HashMap::new();
-    let follow = events::<Deployment>(api, config).for_each(|event| {
-        match event {
-            Event::Init => {}
-            Event::InitDone => changed(false),
+pub enum DeploymentChange {
+    /// The version of that Deployment may have changed.
+    Version {
+        namespace: Option<String>,
+        name: String,
+    },
+    Other,
+}
+
+/// Calls `changed` for every change to the selected Deployments.
+pub async fn deployments(cluster: Cluster, selector: Selector, changed: impl Fn(DeploymentChange)) {
+    let api = match &selector.namespace {
+        Some(namespace) => Api::namespaced(cluster.client, namespace),
+        None => Api::all(cluster.client),
+    };
+    let config = match &selector.matching {
+        Matching::Labels(labels) => config().labels(labels),
+        Matching::Fields(fields) => config().fields(fields),
+    };
+    let (mut events, mut known) = (std::pin::pin!(events::<Deployment>(api, config)), HashMap::new());
+    while let Some(event) = events.next().await {
+        let (one, before, now) = match event {
+            Event::Init => continue,
+            Event::InitDone => (None, None, None),
             Event::InitApply(one) | Event::Apply(one) => {
-                changed(
-                    known.insert(one.uid(), version_inputs(&one)).is_some_and(|before| before != version_inputs(&one)),
-                );
+                let now = version_inputs(&one);
+                (Some(one.clone()), known.insert(one.uid(), now.clone()), Some(now))
             }
-            Event::Delete(one) => changed(known.remove(&one.uid()).is_some()),
+            Event::Delete(one) => (Some(one.clone()), known.remove(&one.uid()), None),
+        };
+        match one.filter(|_| before.is_some() && before != now) {
+            Some(one) => changed(DeploymentChange::Version { namespace: one.namespace(), name: one.name_any() }),
+            None => changed(DeploymentChange::Other),
         }
-        std::future::ready(())
-    });
-    follow.await;
+    }
 }
 
 pub async fn services(cluster: Cluster, namespace: String, changed: impl Fn()) {
@@ -118,35 +126,30 @@ pub async fn services(cluster: Cluster, namespace: String, changed: impl Fn()) {
 }
 
 /// Ends when a new scan would find something else, so that objects need not be listed again and again.
-pub async fn overturned(cluster: Cluster, scan: Rc<Scan>) {
-    let position = || scan.holds_to.borrow().clone();
-    while let Some(from) = position() {
-        let watch = async {
-            let call = scan.watch_call().watching(&from, WATCH_SECONDS);
-            let mut events = std::pin::pin!(cluster.client.request_events::<Value>(call.request().ok()?).await.ok()?);
-            while let Some(event) = events.next().await {
-                let (object, deleted) = match event.ok()? {
-                    WatchEvent::Added(object) | WatchEvent::Modified(object) => (object, false),
-                    WatchEvent::Deleted(object) => (object, true),
-                    WatchEvent::Bookmark(bookmark) => {
-                        scan.holds_to.replace(Some(bookmark.metadata.resource_version));
-                        continue;
-                    }
-                    WatchEvent::Error(_) => return None,
-                };
-                if scan.is_overturned_by(&object, deleted) {
-                    return Some(true);
-                }
-                scan.holds_to.replace(object["metadata"]["resourceVersion"].as_str().map(str::to_owned));
+pub async fn invalidated(cluster: &Cluster, scan: Rc<Scan>) {
+    const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
+    let list = match scan.only_object() {
+        Some(name) => list_of(&scan).with("fieldSelector", format!("metadata.name={name}")),
+        None => list_of(&scan),
+    };
+    'watches: while let Some(from) = scan.holds_to.get() {
+        let Ok(mut watch) = cluster.watch(list.clone(), from).await else { break };
+        while let Ok(next) = tokio::time::timeout(SILENCE, watch.next()).await {
+            let is_invalid = match &next {
+                Ok(Some(Change::Written(object))) => scan.is_invalidated_by(object, Presence::Present),
+                Ok(Some(Change::Deleted(object))) => scan.is_invalidated_by(object, Presence::Deleted),
+                Ok(None) => false,
+                Err(_) => break 'watches,
+            };
+            if is_invalid {
+                return;
             }
-            Some(false)
-        };
-        match tokio::time::timeout(Duration::from_secs(WATCH_SECONDS.into()) + LONGEST_PAUSE, watch).await {
-            Ok(Some(true)) => return,
-            Ok(Some(false)) => tokio::time::sleep(Duration::from_millis(100)).await,
-            Ok(None) => break,
-            Err(_) => {}
+            scan.holds_to.set(Some(watch.position));
+            if matches!(next, Ok(None)) {
+                break;
+            }
         }
+        tokio::time::sleep(Duration::from_millis(100)).await;
     }
     // Changes may have been missed. The pause keeps a watch that always fails from turning into a loop of lists.
     tokio::time::sleep(2 * LONGEST_PAUSE).await;

@@ -1,347 +1,303 @@
 //! The loop of one CRDSync: a pass, its report, a look ahead, and a wait for the next cause.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt as _, StreamExt as _};
 use kube::ResourceExt as _;
 use kube::runtime::events::EventType;
-use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tracing::Instrument as _;
 
+use super::outlook::Outlook;
 use super::publisher::Publisher;
-use super::{Shared, Task, watches};
-use crate::engine::{Engine, Outcome, Outlook};
-use crate::execute::Progress;
-use crate::model::api::{CRDSync, MigrationProgress};
-use crate::model::finding::Reason;
-use crate::model::version::{self, Version};
-use crate::observe::{Index, Memory, workload};
-use crate::plan::CrdPlan;
-use crate::{profile, report};
+use super::schedule::Schedule;
+use super::triggers::Triggers;
+use super::{Shared, watches};
+use crate::model::api::{MigrationProgress, StoredSync};
+use crate::model::finding::{Finding, Reason, add_new};
+use crate::model::progress::Progress;
+use crate::plan::ClusterState;
+use crate::reconcile::{Reconciler, Request};
+use crate::report::status::Upgradeable;
+use crate::report::{self, Outcome};
 
 /// How often a pass that takes long shows itself in the status.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
 /// How long the status waits for the look ahead, so that it is usually written once.
 const OUTLOOK_PATIENCE: Duration = Duration::from_millis(250);
-/// How often the source is asked for new releases, and a webhook whether it still converts. No watch shows either.
-const CHECK_INTERVAL: Duration = Duration::from_secs(30);
-const FIRST_RETRY: Duration = Duration::from_secs(1);
-const LONGEST_RETRY: Duration = Duration::from_secs(10);
-const LONGEST_REMOTE_RETRY: Duration = Duration::from_secs(120);
-
-#[derive(Default)]
-struct Signals {
-    /// Something has changed, so another pass is due.
-    wake: Notify,
-    /// The version or the spec has changed, so the running pass is of no use.
-    interrupt: Notify,
-}
-
-impl Signals {
-    fn changed(&self, urgent: bool) {
-        if urgent {
-            self.interrupt.notify_waiters();
-        }
-        self.wake.notify_one();
-    }
-}
+/// How often the source is asked whether it still answers, and for new releases.
+const SOURCE_INTERVAL: Duration = Duration::from_secs(60);
 
 pub struct Worker {
-    pub engine: Engine,
+    pub reconciler: Reconciler,
     shared: Rc<Shared>,
-    sync: RefCell<CRDSync>,
+    sync: RefCell<StoredSync>,
     publisher: Publisher,
-    signals: Rc<Signals>,
-    status_changed: Notify,
-    watches: RefCell<BTreeMap<String, Task>>,
-    /// The last look ahead, with what it was made from.
-    outlook: RefCell<Option<(String, Rc<Outlook>)>>,
-    /// What the last warm-up was made from.
-    warmed: RefCell<String>,
+    triggers: Triggers,
+    outlook: Outlook,
+    /// Warnings about past changes. They stay in the status until the next resync.
+    notices: RefCell<Vec<Finding>>,
+    /// Why the last check of the source failed.
+    source_failure: RefCell<Option<Finding>>,
+}
+
+/// What a pass has said of itself so far.
+#[derive(Default)]
+struct Activity {
+    is_behind: Cell<bool>,
+    migration: RefCell<Option<MigrationProgress>>,
 }
 
 impl Worker {
-    pub fn new(shared: Rc<Shared>, sync: CRDSync) -> Self {
-        shared.claims.restore(&sync);
-        let engine = Engine::new(
-            sync.name_any(),
-            shared.cluster.clone(),
-            shared.settings.clone(),
-            shared.claims.clone(),
-            Some(shared.index.clone()),
-        );
-        let status = sync.status.clone().unwrap_or_default();
-        let [controller_version, crd_version] =
-            [status.controller_version, status.crd_version].map(|text| version::parse(&text?));
-        engine.memory.replace(Memory { deployment: status.deployment, controller_version, crd_version });
-        let publisher = Publisher::new(shared.clone(), &sync);
-        let (signals, status_changed, watches, outlook, warmed) = Default::default();
-        Self { engine, shared, sync: RefCell::new(sync), publisher, signals, status_changed, watches, outlook, warmed }
+    pub fn new(shared: Rc<Shared>, sync: StoredSync) -> Self {
+        let name = sync.name_any();
+        shared.claims.set(&name, sync.status().crds);
+        let (cluster, settings, index) = (shared.cluster.clone(), shared.settings.clone(), Some(shared.index.clone()));
+        Self {
+            reconciler: Reconciler::new(name, cluster, settings, shared.claims.clone(), index),
+            publisher: Publisher::new(shared.clone(), &sync),
+            triggers: Triggers::new(shared.cluster.clone(), shared.index.clone(), sync.status().deployment),
+            shared,
+            sync: RefCell::new(sync),
+            outlook: Outlook::default(),
+            notices: RefCell::default(),
+            source_failure: RefCell::default(),
+        }
+    }
+
+    fn name(&self) -> &str {
+        &self.reconciler.name
     }
 
     /// Gives up the sync's claims and series.
     pub fn retire(&self) {
-        self.shared.claims.set(&self.engine.name, []);
-        self.shared.metrics.forget(&self.engine.name);
+        self.shared.claims.set(self.name(), []);
+        self.shared.metrics.forget(self.name());
     }
 
-    pub fn is_for(&self, sync: &CRDSync) -> bool {
+    pub fn is_for(&self, sync: &StoredSync) -> bool {
         self.sync.borrow().uid() == sync.uid()
     }
 
-    pub fn update(&self, sync: CRDSync) {
+    pub fn update(&self, sync: StoredSync) {
         if self.sync.borrow().metadata.generation != sync.metadata.generation {
-            self.signals.changed(true);
+            self.source_failure.take();
+            self.triggers.interrupt();
         }
-        self.publisher.saw(sync.status.clone());
-        self.status_changed.notify_one();
+        self.publisher.saw(sync.status());
         self.sync.replace(sync);
     }
 
     pub async fn run(self: Rc<Self>) {
-        let mut index = self.shared.index.clone();
-        let mut retry = FIRST_RETRY;
-        self.follow(&Outcome::default());
-        loop {
-            // This pass will see whatever has happened up to now.
-            futures::FutureExt::now_or_never(self.signals.wake.notified());
-            index.mark_unchanged();
-            let (sync, start) = (self.sync.borrow().clone(), Instant::now());
-            let Some(outcome) = self.pass(&sync).await else { continue };
-            self.shared.metrics.pass(&self.engine.name, &outcome, start.elapsed());
-            self.follow(&outcome);
-            let due = retry_delay(&outcome).map(|longest| Instant::now() + retry.min(longest));
-            retry = if due.is_some() { retry.saturating_mul(2) } else { FIRST_RETRY };
-            let due = due.into_iter().chain(outcome.retry_at.map(Instant::from_std)).min();
-
-            let reported = Cell::new(false);
-            tokio::select! {
-                () = self.afterwards(&sync, outcome.clone(), &reported) => {}
-                () = self.signals.wake.notified() => {}
-                () = self.crd_changed(&mut index, &outcome) => {}
-                Some(()) = futures::future::OptionFuture::from(due.map(tokio::time::sleep_until)) => {}
-            }
-            // However busy the cluster, every pass is reported.
-            if !reported.get() {
-                self.report(
-                    &sync,
-                    &outcome,
-                    self.outlook.borrow().as_ref().filter(|_| outcome.problems().is_empty()).map(|(_, o)| &**o),
-                );
-                self.publisher.flush().await;
-            }
+        tokio::select! {
+            never = self.pass_after_pass() => match never {},
+            never = self.keep_checking_source() => match never {},
         }
     }
 
-    /// `None` if it was interrupted.
-    async fn pass(&self, sync: &CRDSync) -> Option<Outcome> {
-        let (behind, migration) = (Cell::new(false), RefCell::new(None));
-        let listener = |progress: Progress| {
-            if let Some((reason, note)) = report::told(&progress) {
-                self.publisher.events.publish(EventType::Normal, reason, &note);
+    async fn pass_after_pass(&self) -> Infallible {
+        let (mut schedule, mut passes) = (Schedule::new(self.shared.resync), 0_u64);
+        loop {
+            if schedule.take_resync() {
+                self.reconciler.forget_cluster();
+                self.outlook.forget();
+                self.notices.take();
             }
-            match progress {
-                Progress::Behind => behind.set(true),
-                Progress::Applied(writes) => self.shared.metrics.wrote(&self.engine.name, writes.len()),
-                Progress::Migrating { crd, done, total } => {
-                    drop(migration.replace(Some(MigrationProgress { crd, done: done as i64, total: total as i64 })))
-                }
-                Progress::Migrated { .. } | Progress::Mended { .. } => {}
+            let (sync, start) = (self.sync.borrow().clone(), Instant::now());
+            self.triggers.begin_pass(sync.spec().ok().as_ref());
+            passes += 1;
+            let span = tracing::info_span!("reconcile", sync = self.name(), pass = passes);
+            let Some(outcome) = self.unless_interrupted(self.pass(&sync).instrument(span)).await else { continue };
+            self.shared.metrics.pass(self.name(), &outcome, start.elapsed());
+            self.triggers.follow(&outcome);
+
+            tokio::select! {
+                () = self.afterwards(&outcome) => {}
+                () = self.triggers.next_cause(&outcome) => {}
+                () = sleep_until(schedule.next_pass(&outcome, start.elapsed())) => {}
             }
-        };
-        let show_progress = async {
-            loop {
-                sleep(PROGRESS_INTERVAL).await;
-                let controller = self.engine.memory.borrow().controller_version.clone();
-                // A blocker or an error that is only being checked again stays in view.
-                self.publisher.change(|status| match migration.borrow().clone() {
-                    None if !behind.get() || !status.blockers.is_empty() => status,
-                    migration => status.working(sync.metadata.generation, controller.as_ref(), migration),
-                });
-                self.publisher.flush().await;
-            }
-        };
+            // However busy the cluster, every pass is reported.
+            self.publisher.flush().await;
+        }
+    }
+
+    async fn unless_interrupted<T>(&self, pass: impl Future<Output = T>) -> Option<T> {
         let interrupted = async {
-            self.signals.interrupt.notified().await;
-            drop(self.engine.pause().await);
+            self.triggers.interrupted().await;
+            drop(self.reconciler.pause().await);
         };
         tokio::select! {
             biased;
             () = interrupted => None,
-            outcome = self.engine.converge(&sync.spec, &listener) => Some(outcome),
-            () = show_progress => None,
+            done = pass => Some(done),
         }
     }
 
-    fn report(&self, sync: &CRDSync, outcome: &Outcome, outlook: Option<&Outlook>) {
-        let crds = self.shared.claims.of(&self.engine.name);
-        self.publisher.change(|status| status.finished(sync.metadata.generation, outcome, outlook, crds));
+    async fn pass(&self, sync: &StoredSync) -> Outcome {
+        let activity = Activity::default();
+        let listener = |progress| self.note(progress, &activity);
+        let reconcile = async {
+            match sync.spec() {
+                Ok(spec) => {
+                    self.reconciler.reconcile(&Request { spec, status: self.publisher.status() }, &listener).await
+                }
+                Err(invalid) => Outcome::unobserved(invalid),
+            }
+        };
+        let outcome = tokio::select! {
+            outcome = reconcile => outcome,
+            never = self.show_progress(sync, &activity) => match never {},
+        };
+        self.report(sync, &outcome);
+        if let Some(cluster) = &outcome.cluster {
+            self.flushing_if_slow(self.update_guard(cluster)).await;
+        }
+        outcome
     }
 
-    /// Reports the pass and prepares for the next. Ends when something that no other watch shows makes a pass due.
-    async fn afterwards(&self, sync: &CRDSync, mut outcome: Outcome, reported: &Cell<bool>) {
-        let unadvised = outcome.clone();
-        let (basis, outlook) = {
-            let mut slow = std::pin::pin!(async {
-                self.engine.advise(&mut outcome).await;
-                self.outlook(sync, &outcome).await
-            });
-            match timeout(OUTLOOK_PATIENCE, &mut slow).await {
-                Ok(outlook) => outlook,
-                Err(_) => {
-                    self.report(sync, &unadvised, None);
-                    reported.set(true);
-                    self.publisher.flush().await;
-                    slow.await
-                }
+    fn note(&self, progress: Progress, activity: &Activity) {
+        if let Some((reason, note)) = report::event_for(&progress) {
+            self.publisher.events.publish(EventType::Normal, reason, &note);
+        }
+        match progress {
+            Progress::Behind => activity.is_behind.set(true),
+            Progress::Applied { crds, .. } => self.shared.metrics.wrote(self.name(), crds.len()),
+            Progress::Migrating { crd, done, total } => {
+                activity.migration.replace(Some(MigrationProgress { crd, done: done as i64, total: total as i64 }));
             }
-        };
-        self.report(sync, &outcome, outlook.as_deref());
-        reported.set(true);
-        self.publisher.flush().await;
+            Progress::Migrated { .. } | Progress::ManagedFieldsFixed { .. } => {}
+        }
+    }
 
-        let ahead = outlook.iter().flat_map(|outlook| &outlook.scans);
-        let scans = outcome.scans.iter().filter(|scan| scan.has_findings()).chain(ahead);
-        let mut overturned: futures::stream::FuturesUnordered<_> =
-            scans.map(|scan| watches::overturned(self.shared.cluster.clone(), scan.clone())).collect();
-        let warm_up = async {
-            if *self.warmed.borrow() != basis {
-                self.engine.warm_up(&outcome).await;
-                self.warmed.replace(basis);
-            }
-            std::future::pending().await
-        };
-        let keep_status = async {
+    async fn show_progress(&self, sync: &StoredSync, activity: &Activity) -> Infallible {
+        let show = async {
             loop {
-                // The pause lets the watch catch up with our own writes, and spaces out tries that fail.
-                match self.publisher.is_current() {
-                    true => self.status_changed.notified().await,
-                    false => self.publisher.flush().await,
+                sleep(PROGRESS_INTERVAL).await;
+                let (seen, migration) = (self.reconciler.seen(), activity.migration.borrow().clone());
+                if activity.is_behind.get() || migration.is_some() {
+                    let controller = seen.as_ref().and_then(ClusterState::running);
+                    self.publisher.change(|status| status.set_working(sync.metadata.generation, controller, migration));
                 }
-                sleep(FIRST_RETRY).await;
+                self.publisher.flush().await;
             }
         };
-        tokio::select! {
-            Some(()) = futures::StreamExt::next(&mut overturned) => {
-                self.outlook.take();
-                self.engine.advice.reopen();
+        // From the first migrated object on, the way back is closed, and the guard must not wait for the last.
+        let guard = async {
+            loop {
+                sleep(PROGRESS_INTERVAL).await;
+                if let Some(seen) = self.reconciler.seen().filter(|_| activity.migration.borrow().is_some()) {
+                    self.update_guard(&seen).await;
+                }
             }
-            () = self.check_due(&outcome, outlook.as_deref()) => {}
-            () = warm_up => {}
-            () = keep_status => {}
-        }
-    }
-
-    /// The look ahead, made anew only when what it rests on has changed.
-    async fn outlook(&self, sync: &CRDSync, outcome: &Outcome) -> (String, Option<Rc<Outlook>>) {
-        let installed = outcome.snapshot.iter().flat_map(|snapshot| snapshot.installed.values());
-        let installed: Vec<_> = installed.map(|live| (live.incarnation(), &live.stored_versions)).collect();
-        let (running, ready) =
-            (outcome.seen.workload.as_ref().and_then(|workload| workload.running()), outcome.problems().is_empty());
-        let available = self.engine.available(outcome).await.ok();
-        let basis = format!("{:?}", (sync.metadata.generation, running, ready, installed, available));
-        let known =
-            self.outlook.borrow().clone().filter(|(made_from, outlook)| *made_from == basis && outlook.next.is_ok());
-        if let Some((_, outlook)) = known {
-            return (basis, Some(outlook));
-        }
-        let outlook = self.engine.look_ahead(outcome).await.map(Rc::new);
-        self.outlook.replace(outlook.clone().map(|outlook| (basis.clone(), outlook)));
-        (basis, outlook)
-    }
-
-    async fn check_due(&self, outcome: &Outcome, outlook: Option<&Outlook>) {
-        let has_webhook = |crd: &CrdPlan| crd.live.as_ref().is_some_and(|live| live.def.has_webhook());
-        let converts = !outcome.plan.is_held() && outcome.plan.managed().any(has_webhook);
-        if outlook.is_some_and(|outlook| outlook.next.is_err()) && !converts {
-            return sleep(if is_remote(outcome) { LONGEST_REMOTE_RETRY } else { LONGEST_RETRY }).await;
-        }
-        let listing = async || -> Option<Rc<BTreeSet<Version>>> { self.engine.available(outcome).await.ok() };
-        let before = if outlook.is_some() { listing().await } else { None };
-        loop {
-            sleep(CHECK_INTERVAL).await;
-            if converts || (outlook.is_some() && listing().await != before) {
-                return;
-            }
-        }
-    }
-
-    /// Ends when a CRD that matters is no longer as the pass saw it. The echo of our own writes does not count.
-    async fn crd_changed(&self, index: &mut watch::Receiver<Index>, outcome: &Outcome) {
-        let profile = profile::of(&self.sync.borrow().spec);
-        let witnesses =
-            |index: &Index| index.keys().filter(|name| profile.is_witness(name)).cloned().collect::<Vec<_>>();
-        let before = match &outcome.snapshot {
-            Some(snapshot) => snapshot.names.iter().filter(|name| profile.is_witness(name)).cloned().collect(),
-            None => witnesses(&index.borrow()),
         };
-        while index.changed().await.is_ok() {
-            let index = index.borrow();
-            let read = |name: &str| outcome.snapshot.as_ref().is_some_and(|snapshot| snapshot.reads(name));
-            if self.engine.observer.crds.differs_from(&index, read) || witnesses(&index) != before {
-                return;
-            }
-        }
-        std::future::pending().await
+        tokio::select! { never = show => never, never = guard => never }
     }
 
-    /// Points the watches at what the pass found.
-    fn follow(&self, outcome: &Outcome) {
-        let spec = self.sync.borrow().spec.clone();
-        let (cluster, signals) = (&self.shared.cluster, &self.signals);
-        let found = outcome.seen.workload.as_ref();
-        let wanted = found.map(|workload| workload.reference()).or(spec.deployment.clone()).unwrap_or_default();
-        let (mut before, mut watches) = (self.watches.take(), self.watches.borrow_mut());
-        let mut keep = |key: String, start: &dyn Fn() -> Task| {
-            watches.insert(key.clone(), before.remove(&key).unwrap_or_else(start))
-        };
-        if let Ok(selector) = workload::selector(&wanted, profile::of(&spec)) {
-            keep(format!("Deployments {:?} {selector:?}", wanted.namespace), &|| {
-                let signals = signals.clone();
-                Task::spawn(watches::deployments(
-                    cluster.clone(),
-                    wanted.namespace.clone(),
-                    selector.clone(),
-                    move |urgent| signals.changed(urgent),
-                ))
-            });
+    fn report(&self, sync: &StoredSync, outcome: &Outcome) {
+        let mut notices = self.notices.borrow_mut();
+        if outcome.target.as_ref().map(ToString::to_string) != self.publisher.status().target_version {
+            notices.clear();
         }
-        let converts = outcome
-            .snapshot
+        // Those of a plan that was not executed are about a change that may never come.
+        if outcome.problems.is_empty() || outcome.has_written {
+            add_new(&mut notices, outcome.notices.iter().cloned());
+        }
+        let mut warnings = outcome.all_warnings();
+        add_new(&mut warnings, notices.iter().cloned());
+        let source_problem = outcome.problems.iter().any(|problem| problem.reason.is_of_source());
+        if !source_problem && warnings.iter().all(|warning| warning.reason != Reason::SourceFailing) {
+            warnings.extend(self.source_failure.borrow().as_ref().map(report::source_failing));
+        }
+        let source_is_failing =
+            source_problem || warnings.iter().any(|warning| warning.reason == Reason::SourceFailing);
+        self.shared.metrics.source_is_failing(self.name(), source_is_failing);
+
+        let known = outcome
+            .cluster
             .as_ref()
-            .is_some_and(|snapshot| snapshot.release.crds.values().any(|def| def.has_webhook()));
-        if let Some(workload) = found.filter(|_| converts) {
-            keep(format!("Services {}", workload.namespace), &|| {
-                let signals = signals.clone();
-                Task::spawn(watches::services(cluster.clone(), workload.namespace.clone(), move || {
-                    signals.changed(false)
-                }))
-            });
+            .filter(|_| outcome.problems.is_empty())
+            .and_then(|cluster| self.outlook.known(cluster));
+        self.publisher.change(|status| {
+            status.set_finished(sync.metadata.generation, outcome, &warnings);
+            status.set_upgradeable(&known.unwrap_or(Upgradeable::NotChecked));
+            status.crds = self.shared.claims.of(self.name());
+            status.operator_namespace = Some(self.shared.cluster.namespace.clone());
+        });
+    }
+
+    async fn update_guard(&self, cluster: &ClusterState) {
+        let refused = self.outlook.refused_versions(&self.reconciler, cluster).await;
+        self.publisher.change(|status| status.refused_versions = refused);
+    }
+
+    async fn flushing_if_slow(&self, work: impl Future<Output = ()>) {
+        let mut work = std::pin::pin!(work);
+        if timeout(OUTLOOK_PATIENCE, &mut work).await.is_err() {
+            tokio::join!(work, self.publisher.flush());
         }
     }
-}
 
-fn is_remote(outcome: &Outcome) -> bool {
-    outcome.seen.catalog.as_ref().is_some_and(|catalog| catalog.is_remote())
-}
-
-/// The longest wait before another try, or `None` if a watch will show when the cause is gone.
-fn retry_delay(outcome: &Outcome) -> Option<Duration> {
-    use Reason as R;
-    let of = |reason| match reason {
-        R::SourceUnavailable
-        | R::SourceUnauthorized
-        | R::ReleaseNotFound
-        | R::ReleaseInvalid
-        | R::NoOwnedCRDs
-        | R::ProviderMismatch => Some(if is_remote(outcome) { LONGEST_REMOTE_RETRY } else { LONGEST_RETRY }),
-        R::ObjectRejected | R::CRDRejected => Some(CHECK_INTERVAL),
-        R::Forbidden | R::ClusterUnavailable | R::ClusterChanged | R::VersionNotListable | R::ClaimedByAnotherSync => {
-            Some(LONGEST_RETRY)
+    /// Looks ahead, and keeps the status in place. Ends when an object has changed in a way that calls for a pass.
+    async fn afterwards(&self, outcome: &Outcome) {
+        let settled = outcome.cluster.as_ref().filter(|_| outcome.problems.is_empty());
+        let look_ahead = async {
+            if let Some(cluster) = settled {
+                let upgradeable = self.outlook.next_upgrade(&self.reconciler, cluster).await;
+                self.publisher.change(|status| status.set_upgradeable(&upgradeable));
+            }
+        };
+        let watch_all = |scans: Vec<_>| {
+            let mut watches: FuturesUnordered<_> =
+                scans.into_iter().map(|scan| watches::invalidated(&self.shared.cluster, scan)).collect();
+            async move {
+                watches
+                    .next()
+                    .then(async |ended| {
+                        if ended.is_none() {
+                            std::future::pending().await
+                        }
+                    })
+                    .await
+            }
+        };
+        let ahead = async {
+            self.flushing_if_slow(look_ahead).await;
+            let fetch_ahead = async {
+                if let Some(cluster) = settled {
+                    self.outlook.fetch_ahead(&self.reconciler, cluster).await;
+                }
+                std::future::pending().await
+            };
+            tokio::select! {
+                () = watch_all(self.outlook.next_upgrade_scans()) => {}
+                () = fetch_ahead => {}
+                never = self.publisher.keep_in_place() => match never {},
+            }
+        };
+        let of_plan = outcome.plan.iter().flat_map(|plan| &plan.scans);
+        let with_findings = of_plan.chain(&outcome.inspection.scans).filter(|scan| scan.has_findings());
+        tokio::select! {
+            () = watch_all(with_findings.cloned().collect()) => self.reconciler.forget_objects(),
+            () = watch_all(self.outlook.guard_scans()) => self.outlook.forget(),
+            () = ahead => self.outlook.forget(),
         }
-        _ => None,
-    };
-    outcome.problems().iter().filter_map(|problem| of(problem.reason)).min()
+    }
+
+    /// No watch shows that a source has begun to fail, or has a new release.
+    async fn keep_checking_source(&self) -> Infallible {
+        loop {
+            sleep(SOURCE_INTERVAL.min(self.shared.resync)).await;
+            let Some(cluster) = self.reconciler.seen() else { continue };
+            let failure =
+                self.reconciler.check_source(&cluster).await.err().filter(|failure| failure.reason.is_of_source());
+            let has_changed = self.source_failure.replace(failure.clone()) != failure;
+            if self.outlook.forget_if_outdated(&self.reconciler, &cluster).await || has_changed {
+                self.triggers.wake();
+            }
+        }
+    }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use super::{Plan, Write};
+use super::{Draft, Write};
 use crate::model::crd::{managed_fields, titled};
 use crate::model::finding::{Finding, Reason};
 
@@ -29,7 +29,7 @@ fn rival(write: &Write, record: &Record) -> Option<String> {
     let find = |path| managed_fields::other_writer(write.live.as_ref()?, write.manager(), path).map(str::to_owned);
     find(managed_fields::SCHEMA)
         .or_else(|| record.rival.clone())
-        .or_else(|| find(&["spec"]).filter(|_| !write.changes_schema()))
+        .or_else(|| if write.changes_schema() { None } else { find(&["spec"]) })
 }
 
 /// When the next repair is due, if it has to wait.
@@ -51,25 +51,24 @@ impl Contention {
         self.0.insert(write.def.name.clone(), Record { goal: write.goal(), rival, repairs, written: now });
     }
 
-    /// Takes the writes that must wait out of the plan, and says when the first is due.
-    pub fn screen(&self, plan: &mut Plan, now: Instant) -> Option<Instant> {
+    /// Takes the writes that must wait out of the draft, and says when the first is due.
+    pub fn hold_back(&self, draft: &mut Draft, now: Instant) -> Option<Instant> {
         let mut due = Vec::new();
-        for crd in &mut plan.crds {
-            let Some((write, record)) = crd.write.as_ref().and_then(|write| Some((write, self.repeated(write, now)?)))
-            else {
+        for crd in &mut draft.crds {
+            let Some(write) = &crd.write else { continue };
+            let Some(record) = self.repeated(write, now) else { continue };
+            let Some(until) = pause(record.repairs).map(|pause| record.written + pause) else { continue };
+            if until <= now {
                 continue;
-            };
-            let Some(until) = pause(record.repairs).map(|pause| record.written + pause).filter(|until| now < *until)
-            else {
-                continue;
-            };
+            }
             // Helm 4 writes under the same name as we do.
             let rival = rival(write, record).unwrap_or(write.manager().into());
             let predicate =
                 format!("keeps being reverted by the field manager \"{rival}\", so repairs are slowed down");
             let remedy =
                 "Stop that tool from applying the CRDs: skipCrds: true in Argo CD, or crds: Skip in a Flux HelmRelease";
-            plan.blockers.push(Finding::about(Reason::CompetingWriter, &titled(&crd.wanted.name), predicate, remedy));
+            let fault = Finding::about(Reason::CompetingWriter, &titled(&crd.wanted.name), predicate, remedy);
+            draft.findings.faults.push(fault);
             (crd.write, crd.migration) = (None, None);
             due.push(until);
         }

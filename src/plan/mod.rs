@@ -1,165 +1,141 @@
 //! Decides what to write and what stands in the way. Nothing here does I/O.
 //!
-//! [`draft`] gives a plan with open [`Probe`]s, and [`Plan::absorb`] closes it with what they found.
+//! [`draft`] asks four questions of each CRD, in this order, and gives it one [`State`]:
+//!
+//! 1. Whose is it? See [`ownership`].
+//! 2. Is it older or newer than the wanted release's? See [`age`].
+//! 3. What should it be in the end? See [`goal`].
+//! 4. What is the next safe step there? See [`transition`].
+//!
+//! When an answer depends on something that has not been read, such as another release, it says so with a [`Need`].
+//! A [`Draft`] becomes a [`Plan`] when its checks have been answered, and only a plan has a [`Step`] to execute.
 
+mod age;
+pub mod check;
+mod checked;
 pub mod contention;
 mod conversion;
-pub mod custody;
-mod each;
-pub mod guard;
-mod probe;
-mod safety;
-#[cfg(test)]
-mod tests;
+mod crd_plan;
+pub mod deployment;
+mod goal;
+pub mod inspection;
+pub mod karpenter;
+pub mod lag;
+mod loss;
+pub mod migration;
+pub mod other_releases;
+mod ownership;
+pub mod read_failure;
+pub mod release;
+mod snapshot;
+mod state;
+mod transition;
+pub mod upgrade_rules;
 mod write;
 
 use std::rc::Rc;
-use std::sync::Arc;
 
-pub use probe::Probe;
-use serde::Serialize;
-pub use write::Write;
+use self::age::Pair;
+use self::check::ObjectCheck;
+pub use self::checked::{DryRun, Plan, Step};
+pub use self::crd_plan::{CrdPlan, Findings};
+pub use self::loss::Losses;
+use self::ownership::Owner;
+pub use self::snapshot::{ClusterState, Facts, Fetched, Need, Origin, Snapshot, depends_on};
+pub use self::state::State;
+pub use self::write::{Write, undone};
+use crate::model::crd::titled;
+use crate::model::finding::{Finding, Reason};
 
-use crate::model::crd::{Definition, Installed, titled};
-use crate::model::finding::{Finding, Reason, Result};
-use crate::model::version::Version;
-use crate::observe::Snapshot;
-use crate::observe::scan::Scan;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Action {
-    Create,
-    Update,
-    /// Only labels and annotations change.
-    Adopt,
-    None,
-    /// It is of a newer release, and stays.
-    Ahead,
-    /// It is someone else's.
-    Leave,
-}
-
-/// How `status.storedVersions` comes down to the storage version.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Migration {
-    /// Rewrite every object, then trim.
-    Rewrite,
-    /// Nothing can convert an object, so trim only if there is none.
-    TrimIfEmpty,
-}
-
-#[derive(Clone, Debug)]
-pub struct CrdPlan {
-    pub action: Action,
-    pub live: Option<Rc<Installed>>,
-    /// What the CRD is in the end, or for one that is left alone, what the release has.
-    pub wanted: Arc<Definition>,
-    pub release: Version,
-    /// The next write. Retiring a stored version takes two, with a migration between them.
-    pub write: Option<Write>,
-    pub migration: Option<Migration>,
-}
-
-impl CrdPlan {
-    pub fn is_managed(&self) -> bool {
-        self.action != Action::Leave
-    }
-}
-
-#[derive(Clone, Default)]
-pub struct Plan {
+/// A plan whose dry runs and checks of objects are still open.
+pub struct Draft {
     pub crds: Vec<CrdPlan>,
-    pub blockers: Vec<Finding>,
-    pub warnings: Vec<Finding>,
-    /// The releases to run on the way to the wanted one.
-    pub stops: Vec<String>,
-    /// To be answered before any write.
-    pub probes: Vec<Rc<Probe>>,
-    /// They can only warn, so no write waits for them.
-    pub advice: Vec<Rc<Probe>>,
+    /// Of the set and of each CRD.
+    pub findings: Findings,
+    /// Set when the sync may write nothing at all, be it a CRD or an object.
+    read_only: Option<Finding>,
 }
 
-pub fn draft(snapshot: &Snapshot) -> Plan {
-    let (mut plan, profile, target) = (Plan::default(), snapshot.profile(), snapshot.target());
-    for def in snapshot.release.crds.values() {
-        let crd = each::decide(snapshot, def, &mut plan);
-        plan.crds.push(crd);
+pub fn draft(snapshot: &Snapshot) -> Result<Draft, Need> {
+    let (mut crds, mut pairs) = (Vec::new(), Vec::new());
+    for wanted in snapshot.release.crds.values() {
+        match (ownership::of(snapshot, wanted)?, snapshot.installed.get(&wanted.name)) {
+            (Owner::OtherSync(sync), _) => crds.push(crd_plan::claimed(snapshot, wanted, &sync)),
+            (Owner::SomeoneElse(why), _) => crds.push(crd_plan::not_ours(snapshot, wanted, &why)),
+            (Owner::Us, None) => crds.push(crd_plan::absent(snapshot, wanted)?),
+            (Owner::Us, Some(live)) if live.is_terminating() => crds.push(crd_plan::terminating(wanted, live)),
+            (Owner::Us, Some(live)) => pairs.push(Pair { live, wanted }),
+        }
     }
-    // With its CRDs in place already, a release can still be one that the controller must not move to.
-    if plan.writes().any(Write::changes_schema) || snapshot.controller_version().is_some_and(|running| running < target)
-    {
-        let fences = profile.fences(snapshot).into_iter().filter(|fence| fence.applies);
-        plan.probes.extend(fences.map(|fence| fence.probe).filter(|probe| probe.is_ours(snapshot)).map(Rc::new));
+    let mut findings = Findings::default();
+    let ages = age::judge(snapshot, &pairs)?;
+    let goals = goal::choose(snapshot, &pairs, &ages, &mut findings)?;
+    let storage = transition::storage_switch(snapshot, &goals)?;
+    for goal in &goals {
+        crds.push(transition::next_step(snapshot, goal, storage)?);
     }
-    if let Some(workload) = &snapshot.workload {
-        plan.warnings.extend(workload.disagreement.clone());
-        plan.warnings.extend(workload.running().filter(|running| *running > target).map(|running| {
-            let predicate = format!("runs {running}, which may not work on the CRDs of {target}");
-            Finding::about(
-                Reason::ControllerNewer,
-                &workload.title(),
-                predicate,
-                format!("Move it to {target}, or drop the pinned version"),
-            )
-        }));
+    crds.sort_by(|one, other| one.wanted.name.cmp(&other.wanted.name));
+
+    for crd in &mut crds {
+        findings.append(std::mem::take(&mut crd.findings));
     }
-    // A CRD that the release lacks may as well be of the newer release that the others are of.
-    let retired = snapshot
-        .installed
-        .keys()
-        .filter(|name| snapshot.ahead.is_empty() && !snapshot.release.crds.contains_key(*name));
-    plan.warnings.extend(retired.map(|name| {
-        let remedy = "Delete it yourself once its objects are no longer needed";
-        Finding::about(Reason::CRDRetired, &titled(name), format!("is not part of release {target}, and stays"), remedy)
-    }));
-    plan.warnings.extend(profile.warnings(snapshot));
-    plan
+    findings.append(upgrade_rules::for_target(snapshot, &crds));
+    findings.append(karpenter::crossing::findings(snapshot)?);
+    findings.warnings.extend(controller_is_newer(snapshot));
+    findings.warnings.extend(retired(snapshot, &crds));
+    Ok(Draft { read_only: read_only(snapshot, &findings), crds, findings })
 }
 
-impl Plan {
-    /// Adds what probes have found. A blocking probe that got no answer is an error, unless the plan is blocked anyway.
-    pub fn absorb(&mut self, scans: &[Scan]) -> Result<()> {
-        for sighting in scans.iter().flat_map(|scan| &scan.sightings).filter(|sighting| !sighting.findings.is_empty()) {
-            let list = if sighting.probe.blocks() { &mut self.blockers } else { &mut self.warnings };
-            add_new(list, &sighting.findings);
-            add_new(&mut self.stops, &sighting.probe.stops);
+impl Draft {
+    /// The writes to dry-run: none if something holds them back already.
+    pub fn writes_to_try(&self) -> Vec<&Write> {
+        if self.read_only.is_some() || !self.findings.blockers.is_empty() {
+            return Vec::new();
         }
-        let decides = |scan: &&Scan| scan.sightings.iter().any(|s| s.probe.blocks() && s.probe.reason.holds_the_set());
-        match scans.iter().filter(decides).find_map(|scan| scan.listed.as_ref().err()) {
-            Some(error) if !self.is_held() => Err(error.clone()),
-            _ => Ok(()),
-        }
+        self.crds.iter().filter_map(|crd| crd.write.as_ref()).collect()
     }
 
-    /// Whether a blocker holds back every write.
-    pub fn is_held(&self) -> bool {
-        self.blockers.iter().any(|blocker| blocker.reason.holds_the_set())
-    }
-
-    pub fn writes(&self) -> impl Iterator<Item = &Write> {
-        self.crds.iter().filter_map(|crd| crd.write.as_ref())
+    pub fn checks(&self) -> &[Rc<ObjectCheck>] {
+        &self.findings.checks
     }
 
     pub fn has_work(&self) -> bool {
-        self.crds.iter().any(|crd| crd.write.is_some() || crd.migration.is_some())
+        self.crds.iter().any(CrdPlan::has_work)
     }
 
-    pub fn managed(&self) -> impl Iterator<Item = &CrdPlan> {
-        self.crds.iter().filter(|crd| crd.is_managed())
-    }
-
-    /// How many CRDs have yet to get the release's spec.
-    pub fn behind(&self) -> usize {
-        self.crds.iter().filter(|crd| matches!(crd.action, Action::Create | Action::Update)).count()
+    /// The CRDs that the sync manages. `None` while another sync has one of them, so that the two never share a set.
+    pub fn claims(&self) -> Option<Vec<String>> {
+        let is_contested = self.crds.iter().any(|crd| crd.state == State::Claimed);
+        let managed = self.crds.iter().filter(|crd| crd.is_managed());
+        (!is_contested).then(|| managed.map(|crd| crd.wanted.name.clone()).collect())
     }
 }
 
-/// Appends what the list does not have yet.
-pub fn add_new<T: Clone + PartialEq>(list: &mut Vec<T>, more: &[T]) {
-    for item in more {
-        if !list.contains(item) {
-            list.push(item.clone());
-        }
+fn read_only(snapshot: &Snapshot, findings: &Findings) -> Option<Finding> {
+    let claimed = findings.blockers.iter().find(|blocker| blocker.reason == Reason::ClaimedByAnotherSync);
+    let suspended = snapshot.spec.suspended().then(|| {
+        let message = format!("The CRDs of {} are not in place yet, and the sync is suspended", snapshot.target());
+        Finding::new(Reason::Suspended, message, "Set spec.suspend to false")
+    });
+    claimed.cloned().or(suspended).or(snapshot.deployment.unverified.clone())
+}
+
+/// Only a pin, or `--to` on its way down, can leave the controller newer than the CRDs that it gets.
+fn controller_is_newer(snapshot: &Snapshot) -> Option<Finding> {
+    let (workload, target) = (snapshot.workload()?, snapshot.target());
+    let running = workload.running().filter(|running| *running > target)?;
+    let predicate = format!("runs {running}, which may not work on the CRDs of {target}");
+    let remedy = format!("Move it to {target}, or stop asking for that release");
+    Some(Finding::about(Reason::ControllerNewer, &workload.title(), predicate, remedy))
+}
+
+fn retired(snapshot: &Snapshot, crds: &[CrdPlan]) -> Vec<Finding> {
+    // A CRD that the release lacks may as well be of the newer release that the others are of.
+    if crds.iter().any(|crd| crd.state.is_ahead()) {
+        return Vec::new();
     }
+    let (target, remedy) = (snapshot.target(), "Delete it yourself once its objects are no longer needed");
+    let names = snapshot.owned().map(|live| &live.def.name).filter(|name| !snapshot.release.crds.contains_key(*name));
+    let predicate = format!("is not part of release {target}, and stays");
+    names.map(|name| Finding::about(Reason::CRDRetired, &titled(name), &predicate, remedy)).collect()
 }

@@ -10,9 +10,9 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::engine::Outcome;
+use super::Outcome;
 use crate::model::api::Status;
-use crate::model::finding::Reason;
+use crate::model::finding::{Class, Reason};
 
 type Labels = Vec<(&'static str, String)>;
 /// The extra labels and the value of a gauge, or `None` while it has no series.
@@ -21,6 +21,10 @@ type Reading = fn(&Sync) -> Option<(Labels, i64)>;
 #[derive(Default)]
 struct Sync {
     status: Status,
+    /// These two outlast a failure that says nothing about them, so that no alert's timer starts over.
+    blocked: Option<Reason>,
+    upgradeable: Option<bool>,
+    source_is_failing: bool,
     behind: usize,
     unlistable: usize,
     writes: u64,
@@ -29,9 +33,9 @@ struct Sync {
 }
 
 impl Sync {
-    fn condition(&self, kind: &str) -> Option<(Labels, i64)> {
+    fn condition(&self, kind: &str) -> Option<bool> {
         let status = &self.status.condition(kind)?.status;
-        (status != "Unknown").then(|| bare(status == "True"))?
+        (status != "Unknown").then(|| status == "True")
     }
 }
 
@@ -39,7 +43,7 @@ fn bare(value: impl TryInto<i64>) -> Option<(Labels, i64)> {
     Some((Labels::new(), value.try_into().ok()?))
 }
 
-const GAUGES: [(&str, &str, Reading); 9] = [
+const GAUGES: [(&str, &str, Reading); 10] = [
     ("version_info", "The versions of the controller and of its CRDs", |sync| {
         let [controller, crds] =
             [&sync.status.controller_version, &sync.status.crd_version].map(|v| v.clone().unwrap_or_default());
@@ -48,13 +52,13 @@ const GAUGES: [(&str, &str, Reading); 9] = [
     ("versions_match", "Whether the CRDs are of the controller's release", |sync| {
         bare(sync.status.crd_version.is_some() && sync.status.crd_version == sync.status.controller_version)
     }),
-    ("ready", "Whether the CRDSync is Ready", |sync| sync.condition("Ready")),
-    ("upgradeable", "Whether nothing blocks the next minor release", |sync| sync.condition("Upgradeable")),
-    ("blocked", "Present while the CRDSync is Stalled, with the reason", |sync| {
-        let stalled = sync.status.condition("Stalled").filter(|stalled| stalled.status == "True")?;
-        Some((vec![("reason", stalled.reason.clone())], 1))
+    ("ready", "Whether the CRDSync is Ready", |sync| bare(sync.condition("Ready")?)),
+    ("upgradeable", "Whether nothing blocks the next minor release", |sync| bare(sync.upgradeable?)),
+    ("blocked", "Present while someone has to act, with the reason", |sync| {
+        Some((vec![("reason", sync.blocked?.to_string())], 1))
     }),
-    ("crds_behind", "CRDs that still need a write", |sync| bare(sync.behind)),
+    ("source_failing", "Whether the source fails to give the wanted release", |sync| bare(sync.source_is_failing)),
+    ("crds_behind", "CRDs that the controller is ahead of", |sync| bare(sync.behind)),
     ("unlistable_versions", "Served API versions that fail a list", |sync| bare(sync.unlistable)),
     ("migration_objects", "Objects in the running migration", |sync| {
         bare(sync.status.migration.as_ref().map_or(0, |m| m.total))
@@ -77,7 +81,18 @@ impl Metrics {
     }
 
     pub fn status(&self, sync: &str, status: &Status) {
-        self.syncs().entry(sync.into()).or_default().status = status.clone();
+        let mut syncs = self.syncs();
+        let sync = syncs.entry(sync.into()).or_default();
+        let has_moved = sync.status.controller_version != status.controller_version;
+        sync.status = status.clone();
+        sync.upgradeable = sync.condition("Upgradeable").or(if has_moved { None } else { sync.upgradeable });
+        if status.migration.as_ref().is_some_and(|migration| migration.done > 0) {
+            sync.blocked = None;
+        }
+    }
+
+    pub fn source_is_failing(&self, sync: &str, is_failing: bool) {
+        self.syncs().entry(sync.into()).or_default().source_is_failing = is_failing;
     }
 
     pub fn wrote(&self, sync: &str, crds: usize) {
@@ -87,11 +102,21 @@ impl Metrics {
     pub fn pass(&self, sync: &str, outcome: &Outcome, took: Duration) {
         let mut syncs = self.syncs();
         let sync = syncs.entry(sync.into()).or_default();
-        (sync.behind, sync.unlistable) = (outcome.plan.behind(), outcome.unlistable);
+        sync.behind = outcome.behind.unwrap_or(sync.behind);
+        if outcome.plan.is_some() {
+            sync.unlistable = outcome.inspection.unlistable;
+        }
+        let reason = outcome.verdict().0;
+        match reason.class() {
+            Class::Blocked | Class::Broken | Class::Usage => sync.blocked = Some(reason),
+            Class::Transient if reason != Reason::VersionNotListable => {}
+            _ => sync.blocked = None,
+        }
         sync.durations
             .get_or_insert_with(|| Histogram::new(exponential_buckets(0.005, 4.0, 9)))
             .observe(took.as_secs_f64());
-        if let Some(error) = &outcome.error {
+        let error = outcome.problems.iter().find(|problem| problem.reason.exit_status() == 1);
+        if let Some(error) = error.or(outcome.source.as_ref().and_then(|source| source.failure.as_ref())) {
             *sync.errors.entry(error.reason).or_default() += 1;
         }
     }
@@ -112,7 +137,7 @@ impl Metrics {
             }
             registry.register(name, help, family);
         }
-        let (writes, errors) = <(Family<Labels, Counter>, Family<Labels, Counter>)>::default();
+        let (writes, errors) = (Family::<Labels, Counter>::default(), Family::<Labels, Counter>::default());
         for (name, sync) in syncs.iter() {
             writes.get_or_create(&labels(name, Labels::new())).inc_by(sync.writes);
             for (reason, count) in &sync.errors {

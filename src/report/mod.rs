@@ -1,35 +1,37 @@
-//! Turns an outcome into what people and programs read: a plan, a status, Events and metrics.
+//! Turns a finished pass into what people and programs read: a plan, a status, Events and metrics. No I/O.
 
-pub mod events;
+mod inspection;
 pub mod metrics;
+mod outcome;
 pub mod status;
 pub mod summary;
 pub mod text;
 
-use crate::execute::Progress;
+pub use self::inspection::Inspection;
+pub use self::outcome::{Outcome, SourceState, source_failing};
 use crate::model::finding::counted;
+use crate::model::progress::{Applied, Progress};
 
 /// The Event reason and the sentence for a step that is worth telling.
-pub fn told(progress: &Progress) -> Option<(&'static str, String)> {
+pub fn event_for(progress: &Progress) -> Option<(&'static str, String)> {
     match progress {
         Progress::Behind | Progress::Migrating { .. } => None,
-        Progress::Applied(writes) => {
-            let verb = |write: &crate::plan::Write| match (&write.live, write.changes_spec()) {
-                (None, _) => "created",
-                (_, true) => "updated",
-                (_, false) => "adopted",
+        Progress::Applied { release, crds } => {
+            let told = |(applied, name): &(Applied, String)| match applied {
+                Applied::Created => format!("created {name}"),
+                Applied::Updated => format!("updated {name}"),
+                Applied::Adopted => format!("adopted {name}"),
             };
-            let crds: Vec<_> = writes.iter().map(|write| format!("{} {}", verb(write), write.def.name)).collect();
-            let release = writes.iter().find_map(|write| write.release.as_ref());
-            let what = release.map_or("Kept the newer CRDs".into(), |release| format!("Applied release {release}"));
-            Some(("CRDsApplied", format!("{what}: {}.", crds.join(", "))))
+            let what =
+                release.as_ref().map_or("Kept the newer CRDs".into(), |release| format!("Applied release {release}"));
+            Some(("CRDsApplied", format!("{what}: {}.", crds.iter().map(told).collect::<Vec<_>>().join(", "))))
         }
         Progress::Migrated { crd, storage, objects } => Some((
             "ObjectsMigrated",
             format!("Migrated {} of {crd}; only {storage} is stored now.", counted(*objects, "object")),
         )),
-        Progress::Mended { crd, objects } => {
-            Some(("OwnersMended", format!("Mended managedFields on {} of {crd}.", counted(*objects, "object"))))
+        Progress::ManagedFieldsFixed { crd, objects } => {
+            Some(("OwnersMended", format!("Fixed managedFields on {} of {crd}.", counted(*objects, "object"))))
         }
     }
 }

@@ -3,31 +3,49 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 
-use crate::engine::{Outcome, Outlook};
-use crate::model::api::{MigrationProgress, Status};
+use super::Outcome;
+use crate::model::api::{CrdStatus, MigrationProgress, Status};
 use crate::model::finding::{Class, Finding, Reason, shortened};
 use crate::model::version::Version;
+use crate::model::workload::{Rollout, Workload};
+use crate::plan::{CrdPlan, Plan, State};
 
-/// How many findings a condition's message gives, and how many the status lists.
-const IN_MESSAGE: usize = 3;
+/// How many findings the status lists.
 const IN_LIST: usize = 30;
 const LONGEST_MESSAGE: usize = 4000;
 
-fn joined(findings: &[Finding]) -> String {
-    let mut parts: Vec<_> = findings.iter().take(IN_MESSAGE).map(Finding::to_string).collect();
-    parts.extend((findings.len() > IN_MESSAGE).then(|| format!("({} more)", findings.len() - IN_MESSAGE)));
-    parts.join(" ")
+/// What `plan --to` would say of the next minor release.
+#[derive(Clone, Debug)]
+pub enum Upgradeable {
+    /// With the first thing to know about it.
+    Safe(Version, Option<Finding>),
+    Blocked(Version, Finding),
+    NoNewerRelease,
+    Unknown(Finding),
+    /// The wanted release is not in place, so the one after it cannot be judged.
+    NotChecked,
+}
+
+impl Upgradeable {
+    pub fn of(next: Version, plan: &Plan) -> Self {
+        let first_of =
+            |wanted: fn(Class) -> bool| plan.findings.blockers.iter().find(|one| wanted(one.reason.class())).cloned();
+        match (
+            first_of(|class| matches!(class, Class::Blocked | Class::Waiting)),
+            first_of(|class| class != Class::Pending),
+        ) {
+            (Some(blocker), _) => Self::Blocked(next, blocker),
+            (None, Some(error)) => Self::Unknown(error),
+            (None, None) => Self::Safe(next, plan.findings.notices.first().cloned()),
+        }
+    }
 }
 
 impl Status {
     /// Keeps the time of a condition whose status stays, so that an unchanged status compares equal.
     fn set(&mut self, kind: &str, holds: Option<bool>, reason: Reason, message: &str) {
         let status = holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
-        let index = self.conditions.iter().position(|condition| condition.type_ == kind);
-        let since = index
-            .map(|index| &self.conditions[index])
-            .filter(|old| old.status == status)
-            .map(|old| old.last_transition_time.clone());
+        let since = self.condition(kind).filter(|old| old.status == status).map(|old| old.last_transition_time.clone());
         let now = || Time(Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default());
         let condition = Condition {
             type_: kind.into(),
@@ -37,8 +55,8 @@ impl Status {
             observed_generation: self.observed_generation,
             last_transition_time: since.unwrap_or_else(now),
         };
-        match index {
-            Some(index) => self.conditions[index] = condition,
+        match self.conditions.iter_mut().find(|old| old.type_ == kind) {
+            Some(old) => *old = condition,
             None => self.conditions.push(condition),
         }
     }
@@ -56,77 +74,84 @@ impl Status {
         self.conditions.iter().find(|condition| condition.type_ == kind)
     }
 
-    /// Shows a pass that is under way.
-    pub fn working(
-        mut self,
+    /// Shows a pass that is under way. A blocker or an error that is only being checked again stays in view.
+    pub fn set_working(
+        &mut self,
         generation: Option<i64>,
         controller: Option<&Version>,
         migration: Option<MigrationProgress>,
-    ) -> Self {
+    ) {
+        let is_getting_on = migration.as_ref().is_some_and(|migration| migration.done > 0);
+        let is_stalled = self.condition("Stalled").is_some_and(|stalled| stalled.status == "True");
+        if !self.blockers.is_empty() && !is_getting_on && (is_stalled || migration.is_none()) {
+            return;
+        }
         self.observed_generation = generation;
-        self.controller_version = controller.map(Version::to_string).or(self.controller_version);
+        self.blockers.clear();
+        if let Some(controller) = controller {
+            self.controller_version = Some(controller.to_string());
+        }
         match &migration {
             Some(MigrationProgress { crd, done, total }) => {
-                self.blockers.clear();
                 self.set_state(Reason::Migrating, &format!("Migrating the objects of {crd}: {done} of {total}."));
             }
             None => self.set_state(Reason::Progressing, "Bringing the CRDs in step with the Deployment."),
         }
-        Self { migration, ..self }
+        self.migration = migration;
     }
 
-    /// Shows how a pass ended. Without an outlook, one that is still being made or cannot be, nothing is said of upgrades.
-    pub fn finished(
-        mut self,
-        generation: Option<i64>,
-        outcome: &Outcome,
-        outlook: Option<&Outlook>,
-        crds: Vec<String>,
-    ) -> Self {
-        let problems = outcome.problems();
+    /// Shows how a pass ended. What it did not get to see stays as it was last seen.
+    pub fn set_finished(&mut self, generation: Option<i64>, outcome: &Outcome, warnings: &[Finding]) {
         let (reason, message) = outcome.verdict();
         self.observed_generation = generation;
-        self.set_state(reason, &if problems.is_empty() { message } else { joined(&problems) });
-        self.blockers = problems.iter().take(IN_LIST).map(Into::into).collect();
-        self.warnings = outcome.plan.warnings.iter().take(IN_LIST).map(Into::into).collect();
-        (self.crds, self.migration) = (crds, None);
-
-        // What a failed pass did not get to see stays as it was last seen.
-        let gone = matches!(reason, Reason::DeploymentNotFound | Reason::DeploymentAmbiguous);
-        if outcome.seen.target.is_some() || outcome.seen.workload.is_some() || gone {
-            let workload = outcome.seen.workload.as_ref();
-            self.deployment = workload.map(|workload| workload.reference());
-            self.controller_version = workload.and_then(|workload| workload.running()).map(Version::to_string);
+        self.set_state(reason, &message);
+        self.blockers = outcome.problems.iter().take(IN_LIST).map(Into::into).collect();
+        self.warnings = warnings.iter().take(IN_LIST).map(Into::into).collect();
+        self.migration = None;
+        if let Some(cluster) = &outcome.cluster {
+            self.set_workload(cluster.workload());
         }
-        if outcome.snapshot.is_some() {
+        if let (Some(plan), Some(target)) = (&outcome.plan, &outcome.target) {
             self.crd_version = outcome.installed.as_ref().map(Version::to_string);
+            self.target_version = Some(target.to_string());
+            self.crd_states = plan.crds.iter().map(|crd| crd_status(crd, outcome.state_of(crd), target)).collect();
         }
-        if let Some(refused) = outlook.and_then(|outlook| outlook.refused.clone()).or(gone.then(Vec::new)) {
-            self.refused_versions = refused;
-        }
+    }
 
-        let (holds, reason, message) = match outlook.map(|outlook| &outlook.next).filter(|_| problems.is_empty()) {
-            None if problems.is_empty() => (None, Reason::NotChecked, "The next release is being checked.".into()),
-            None => (None, Reason::NotChecked, "The wanted release is not in place yet.".into()),
-            Some(Err(error)) => (None, error.reason, error.to_string()),
-            Some(Ok(None)) => (Some(true), Reason::NoNewerRelease, "The source has no later minor release.".into()),
-            Some(Ok(Some((next, plan)))) => match plan.blockers.first() {
-                Some(first) => {
-                    (Some(false), first.reason, format!("Release {next} would be blocked. {}", joined(&plan.blockers)))
-                }
-                None => {
-                    let new: Vec<_> =
-                        plan.warnings.iter().filter(|w| !outcome.plan.warnings.contains(w)).cloned().collect();
-                    (
-                        Some(true),
-                        Reason::UpgradeSafe,
-                        format!("Nothing blocks release {next}. {}", joined(&new)).trim_end().into(),
-                    )
-                }
-            },
+    fn set_workload(&mut self, workload: Option<&Workload>) {
+        self.deployment = workload.map(Workload::reference);
+        self.controller_version = workload.and_then(Workload::running).map(Version::to_string);
+        if workload.is_none_or(|workload| workload.rollout == Rollout::Finished) {
+            self.rolled_out_version.clone_from(&self.controller_version);
+        }
+    }
+
+    pub fn set_upgradeable(&mut self, upgradeable: &Upgradeable) {
+        let (holds, reason, message) = match upgradeable {
+            Upgradeable::Safe(next, notice) => {
+                let notice = notice.as_ref().map(|notice| format!(" {}", notice.message)).unwrap_or_default();
+                (Some(true), Reason::UpgradeSafe, format!("Nothing blocks release {next}.{notice}"))
+            }
+            Upgradeable::Blocked(next, blocker) => {
+                (Some(false), blocker.reason, format!("Release {next} would be blocked: {blocker}"))
+            }
+            Upgradeable::NoNewerRelease => {
+                (Some(true), Reason::NoNewerRelease, "The source shows no later minor release.".into())
+            }
+            Upgradeable::Unknown(cause) => (None, cause.reason, cause.to_string()),
+            Upgradeable::NotChecked => (None, Reason::NotChecked, "The next release has not been checked yet.".into()),
         };
         self.set("Upgradeable", holds, reason, &message);
-        self
+    }
+}
+
+fn crd_status(crd: &CrdPlan, state: State, target: &Version) -> CrdStatus {
+    let release = if crd.state == State::Current { Some(target) } else { crd.known_release.as_ref() };
+    CrdStatus {
+        name: crd.wanted.name.clone(),
+        state: state.to_string(),
+        digest: crd.live.as_ref().map(|live| live.def.digest.clone()),
+        release: release.map(Version::to_string),
     }
 }
 
@@ -145,6 +170,7 @@ mod tests {
         assert_eq!(states(Reason::CRDsAhead), ["True", "False", "False"]);
         assert_eq!(states(Reason::Migrating), ["False", "True", "False"]);
         assert_eq!(states(Reason::SourceUnavailable), ["False", "True", "False"]);
+        assert_eq!(states(Reason::DeploymentNotFound), ["False", "True", "False"]);
         assert_eq!(states(Reason::ValueWouldBeLost), ["False", "False", "True"]);
     }
 

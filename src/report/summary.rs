@@ -2,13 +2,30 @@
 
 use serde::Serialize;
 
-use crate::engine::Outcome;
+use super::Outcome;
 use crate::model::api::DeploymentRef;
 use crate::model::crd::diff::{self, Change};
-use crate::model::finding::{Class, Finding};
+use crate::model::finding::{Class, Finding, add_new};
 use crate::model::version::Version;
-use crate::observe::VersionFrom;
-use crate::plan::Action;
+use crate::model::workload::VersionFrom;
+use crate::plan::check::Effect;
+use crate::plan::migration::Purpose;
+use crate::plan::{CrdPlan, DryRun, State};
+
+/// What becomes of a CRD in the end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Action {
+    Create,
+    Update,
+    /// Only labels and annotations change.
+    Adopt,
+    None,
+    /// It is of a newer release, and stays.
+    Ahead,
+    /// It is someone else's.
+    Leave,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,7 +48,8 @@ pub struct Summary {
     pub installed_version: Option<Version>,
     pub target_version: Option<Version>,
     pub source: Option<String>,
-    pub route: Vec<String>,
+    pub route: Vec<Version>,
+    pub dry_run: DryRun,
     pub crds: Vec<CrdSummary>,
     pub blockers: Vec<Finding>,
     pub warnings: Vec<Finding>,
@@ -41,47 +59,96 @@ pub struct Summary {
 #[serde(rename_all = "camelCase")]
 pub struct CrdSummary {
     pub name: String,
+    pub state: State,
     pub action: Action,
-    pub release: Version,
+    pub release: Option<Version>,
     pub changes: Vec<Change>,
     pub objects_to_migrate: usize,
-    pub objects_to_mend: usize,
+    #[serde(rename = "objectsToMend")]
+    pub objects_to_fix: usize,
     #[serde(skip)]
     pub migrates: bool,
 }
 
-/// The installed release, the stops, and the wanted release; empty if there is no stop.
-pub fn route(outcome: &Outcome) -> Vec<String> {
-    let [start, end] =
-        [&outcome.installed, &outcome.seen.target].map(|version| version.as_ref().map(Version::to_string));
-    let mut route: Vec<_> = start.into_iter().chain(outcome.plan.stops.clone()).chain(end).collect();
+/// The installed release, those to run on the way, and the wanted one. Empty if there is none on the way.
+pub fn route(outcome: &Outcome) -> Vec<Version> {
+    let mut on_the_way = Vec::new();
+    add_new(&mut on_the_way, outcome.problems.iter().flat_map(|problem| problem.intermediate_versions.clone()));
+    on_the_way.sort();
+    if outcome.installed <= outcome.target {
+        on_the_way.retain(|version| Some(version) < outcome.target.as_ref());
+    }
+    if on_the_way.is_empty() {
+        return on_the_way;
+    }
+    let mut route: Vec<_> = outcome.installed.iter().chain(&on_the_way).chain(&outcome.target).cloned().collect();
     route.dedup();
-    if outcome.plan.stops.is_empty() { Vec::new() } else { route }
+    route
+}
+
+fn action(crd: &CrdPlan) -> Action {
+    let differs = crd
+        .live
+        .as_ref()
+        .is_some_and(|live| live.def.digest != crd.goal.digest || live.def.conversion != crd.goal_conversion);
+    match crd.state {
+        State::NotOurs | State::Claimed => Action::Leave,
+        State::Absent | State::Terminating => Action::Create,
+        _ if differs => Action::Update,
+        State::Ahead | State::AheadIncompatible => Action::Ahead,
+        _ if crd.write.is_some() => Action::Adopt,
+        _ => Action::None,
+    }
+}
+
+impl CrdSummary {
+    fn new(outcome: &Outcome, crd: &CrdPlan) -> Self {
+        let (action, live) = (action(crd), crd.live.as_ref().map(|live| &*live.def));
+        let changes = match action {
+            Action::Create | Action::Update | Action::Leave => diff::changes(live, &crd.goal, &crd.goal_conversion),
+            Action::Adopt | Action::None | Action::Ahead => Vec::new(),
+        };
+        let moves_storage = crd.managed_live().is_some_and(|live| live.def.storage() != crd.goal.storage());
+        let migrates = moves_storage
+            || crd
+                .migration
+                .as_ref()
+                .is_some_and(|one| one.purpose != Purpose::WithWrite || one.live.proof().is_none());
+        let scan = outcome
+            .inspection
+            .scans
+            .iter()
+            .find(|scan| live.and_then(|live| live.objects()).as_ref() == Some(&scan.resource));
+        let results = scan.iter().flat_map(|scan| &scan.results);
+        Self {
+            name: crd.wanted.name.clone(),
+            state: outcome.state_of(crd),
+            action,
+            release: if crd.state.is_ahead() { outcome.installed.clone() } else { outcome.target.clone() },
+            changes,
+            objects_to_migrate: if migrates { scan.map_or(0, |scan| scan.objects) } else { 0 },
+            objects_to_fix: results
+                .filter(|result| result.check.effect == Effect::FixManagedFields)
+                .map(|result| result.count)
+                .sum(),
+            migrates,
+        }
+    }
+
+    fn changes_something(&self) -> bool {
+        matches!(self.action, Action::Create | Action::Update | Action::Adopt)
+            || self.migrates
+            || self.objects_to_fix > 0
+    }
 }
 
 impl Summary {
     pub fn new(sync: &str, outcome: &Outcome) -> Self {
-        let crds = outcome.plan.crds.iter().zip(&outcome.census).map(|(crd, census)| {
-            let live = crd.live.as_ref().map(|live| &*live.def);
-            let conversion = crd.write.as_ref().map(|write| &write.conversion.value);
-            let conversion = conversion.or(live.filter(|_| crd.action != Action::Update).map(|live| &live.conversion));
-            let differs = matches!(crd.action, Action::Create | Action::Update | Action::Leave);
-            CrdSummary {
-                name: crd.wanted.name.clone(),
-                action: crd.action,
-                release: crd.release.clone(),
-                changes: if differs {
-                    diff::changes(live, &crd.wanted, conversion.unwrap_or(&crd.wanted.conversion))
-                } else {
-                    Vec::new()
-                },
-                objects_to_migrate: census.to_migrate,
-                objects_to_mend: census.to_mend,
-                migrates: crd.migration.is_some(),
-            }
-        });
-        let (crds, blockers): (Vec<_>, _) = (crds.collect(), outcome.problems());
-        let workload = outcome.seen.workload.as_ref();
+        let crds: Vec<_> = outcome.crds().iter().map(|crd| CrdSummary::new(outcome, crd)).collect();
+        // What follows the controller stops nothing.
+        let (pending, blockers): (Vec<_>, Vec<_>) =
+            outcome.problems.iter().cloned().partition(|problem| problem.reason.class() == Class::Pending);
+        let workload = outcome.cluster.as_ref().and_then(|cluster| cluster.workload());
         let detected = workload.and_then(|workload| workload.version.clone().ok());
         Self {
             schema_version: 1,
@@ -89,19 +156,20 @@ impl Summary {
             outcome: match blockers.first().map(|blocker| blocker.reason.class()) {
                 Some(Class::Blocked | Class::Waiting) => Verdict::Blocked,
                 Some(_) => Verdict::Failed,
-                None if outcome.plan.has_work() || crds.iter().any(|crd| crd.objects_to_mend > 0) => Verdict::Changes,
+                None if crds.iter().any(CrdSummary::changes_something) => Verdict::Changes,
                 None => Verdict::Unchanged,
             },
             deployment: workload.map(|workload| workload.reference()),
             version_from: detected.as_ref().map(|(_, from)| *from),
             controller_version: detected.map(|(version, _)| version),
             installed_version: outcome.installed.clone(),
-            target_version: outcome.seen.target.clone(),
-            source: outcome.seen.catalog.as_ref().map(|catalog| catalog.location.to_string()),
+            target_version: outcome.target.clone(),
+            source: outcome.source.as_ref().map(|source| source.address.clone()),
             route: route(outcome),
+            dry_run: outcome.plan.as_ref().map_or(DryRun::NotNeeded, |plan| plan.dry_run),
             crds,
             blockers,
-            warnings: outcome.plan.warnings.clone(),
+            warnings: [pending, outcome.all_warnings()].concat(),
         }
     }
 }

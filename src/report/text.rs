@@ -3,11 +3,12 @@
 use anstyle::{AnsiColor, Style};
 use serde_json::Value;
 
-use super::summary::{CrdSummary, Summary, Verdict};
+use super::summary::{Action, CrdSummary, Summary, Verdict};
 use crate::model::crd::diff::{Change, Kind};
 use crate::model::finding::{Class, Finding, counted, plain, shortened};
-use crate::observe::VersionFrom;
-use crate::plan::Action;
+use crate::model::version::Version;
+use crate::model::workload::VersionFrom;
+use crate::plan::DryRun;
 
 const BOLD: Style = Style::new().bold();
 const GREEN: Style = AnsiColor::Green.on_default();
@@ -21,22 +22,25 @@ fn paint(style: Style, text: impl AsRef<str>) -> String {
     format!("{style}{}{style:#}", plain(text.as_ref()))
 }
 
-pub fn finding(finding: &Finding, is_warning: bool) -> String {
-    let (style, word) = match finding.reason.class() {
-        _ if is_warning => (YELLOW, "Warning"),
-        Class::Blocked | Class::Waiting => (RED, "Blocked"),
-        _ => (RED, "Error"),
-    };
-    format!(
-        "{} {}\n  {}",
-        paint(style.bold(), format!("{word} ({}):", finding.reason)),
-        finding.message,
-        finding.remedy
-    )
+pub fn problem(finding: &Finding) -> String {
+    match finding.reason.class() {
+        Class::Notice | Class::Pending => warning(finding),
+        Class::Blocked | Class::Waiting => labelled(RED, "Blocked", finding),
+        Class::Broken | Class::Transient | Class::Usage => labelled(RED, "Error", finding),
+    }
 }
 
-pub fn route(route: &[String]) -> Option<String> {
-    (!route.is_empty()).then(|| paint(BOLD, format!("Route: {}", route.join(" → "))))
+pub fn warning(finding: &Finding) -> String {
+    labelled(YELLOW, if finding.reason.class() == Class::Pending { "Left for later" } else { "Warning" }, finding)
+}
+
+fn labelled(style: Style, word: &str, Finding { reason, message, remedy, .. }: &Finding) -> String {
+    format!("{} {message}\n  {remedy}", paint(style.bold(), format!("{word} ({reason}):")))
+}
+
+pub fn route(route: &[Version]) -> Option<String> {
+    let releases: Vec<_> = route.iter().map(Version::to_string).collect();
+    (!route.is_empty()).then(|| paint(BOLD, format!("Route: {}", releases.join(" → "))))
 }
 
 pub fn plan(summary: &Summary) -> String {
@@ -46,24 +50,26 @@ pub fn plan(summary: &Summary) -> String {
         let count = |action| summary.crds.iter().filter(|crd| crd.action == action).count();
         let objects = |of: fn(&CrdSummary) -> usize| summary.crds.iter().map(of).sum::<usize>();
         let work = format!(
-            "{} to create, {} to update, {} to adopt; {} to migrate, {} to mend.",
+            "{} to create, {} to update, {} to adopt; {} to migrate, {} to fix.",
             count(Action::Create),
             count(Action::Update),
             count(Action::Adopt),
             counted(objects(|crd| crd.objects_to_migrate), "object"),
-            objects(|crd| crd.objects_to_mend),
+            objects(|crd| crd.objects_to_fix),
         );
         let total = match summary.outcome {
             Verdict::Unchanged => paint(GREEN.bold(), "No changes."),
             Verdict::Changes => paint(BOLD, format!("Plan: {work}")),
             Verdict::Blocked | Verdict::Failed => paint(RED.bold(), format!("Plan, held back: {work}")),
         };
-        sections.push([total].into_iter().chain(route(&summary.route)).collect());
+        let untried = "No dry run was made, as you may not write CRDs, so the API server may still refuse one.";
+        let untried = (summary.dry_run == DryRun::NotAllowed).then(|| untried.to_owned());
+        sections.push([total].into_iter().chain(route(&summary.route)).chain(untried).collect());
     }
     // An error goes to standard error instead.
     let blockers = summary.blockers.iter().skip(usize::from(summary.outcome == Verdict::Failed));
-    sections.push(blockers.map(|blocker| finding(blocker, false)).collect());
-    sections.push(summary.warnings.iter().map(|warning| finding(warning, true)).collect());
+    sections.push(blockers.map(problem).collect());
+    sections.push(summary.warnings.iter().map(warning).collect());
     sections
         .iter()
         .filter(|lines| !lines.is_empty())
@@ -102,11 +108,15 @@ fn crd(crd: &CrdSummary) -> Vec<String> {
         Action::Update => ('~', YELLOW, "will be updated".into()),
         Action::Adopt => ('~', YELLOW, "will get its labels and annotations".into()),
         Action::None => ('=', Style::new(), "is up to date".into()),
-        Action::Ahead => ('=', Style::new(), format!("is of the newer release {}, and stays", crd.release)),
+        Action::Ahead => {
+            let release =
+                crd.release.as_ref().map_or("a newer release".into(), |release| format!("the newer release {release}"));
+            ('=', Style::new(), format!("is of {release}, and stays"))
+        }
+        Action::Leave if crd.changes.is_empty() => ('=', Style::new(), "is not ours, and stays".to_owned()),
         Action::Leave => ('=', Style::new(), "is not ours, and stays; the release differs by".to_owned()),
     };
-    let fate = if crd.changes.is_empty() { fate.split(';').next().unwrap_or_default() } else { &fate };
-    let mut lines = vec![paint(style.bold(), format!("{sign} {} {fate}", crd.name))];
+    let mut lines = vec![paint(style.bold(), format!("{sign} {} ({}) {fate}", crd.name, crd.state))];
     lines.extend(crd.changes.iter().map(change));
     lines.extend(
         crd.migrates.then(|| {
@@ -114,8 +124,8 @@ fn crd(crd: &CrdSummary) -> Vec<String> {
         }),
     );
     lines.extend(
-        (crd.objects_to_mend > 0)
-            .then(|| format!("    {} will have managedFields mended", counted(crd.objects_to_mend, "object"))),
+        (crd.objects_to_fix > 0)
+            .then(|| format!("    {} will have managedFields fixed", counted(crd.objects_to_fix, "object"))),
     );
     lines
 }

@@ -11,8 +11,8 @@ use tokio::sync::Mutex;
 use super::file::File;
 use super::http::Body;
 use super::{Result, SourceError, archive, folder};
-use crate::model::crd::installed::{APPLIED, HELM_NAME, HELM_NAMESPACE};
-use crate::model::crd::{self, Definition, Dialect, sha256, titled};
+use crate::model::crd::installed::{HELM_NAME, HELM_NAMESPACE};
+use crate::model::crd::{self, Definition, Dialect, records, sha256, titled};
 use crate::model::version::Version;
 use crate::model::yaml;
 
@@ -111,7 +111,8 @@ fn definitions(file: &File, dialect: Dialect) -> Result<Vec<Arc<Definition>>> {
         let mut crd = Definition::new(document, dialect)
             .map_err(|cause| SourceError::invalid(&file.name, cause, "Correct or replace the file"))?;
         // A file that was exported from a cluster carries that cluster's bookkeeping.
-        for key in [APPLIED, HELM_NAME, HELM_NAMESPACE, "kubectl.kubernetes.io/last-applied-configuration"] {
+        let of_tools = [HELM_NAME, HELM_NAMESPACE, "kubectl.kubernetes.io/last-applied-configuration"];
+        for key in records::ALL.into_iter().chain(of_tools) {
             crd.annotations.remove(key);
         }
         crds.push(Arc::new(crd));

@@ -68,10 +68,13 @@ fn doubt_about_the_deployment_changes_nothing_and_passes_by_itself() {
 
     let mut operator = cluster.no_crd_changes(|| {
         let mut operator = cluster.operator(&releases).start();
-        blocked("DeploymentNotFound", &["app.kubernetes.io/name=karpenter", "spec.deployment"]);
+        let waiting =
+            cluster.await_status(KARPENTER, "waiting", |it| it.is("Reconciling", "True", "DeploymentNotFound"));
+        assert_mentions(waiting.message("Ready"), &["app.kubernetes.io/name=karpenter", "spec.deployment"]);
+        cluster.sync(&releases, &[]).exits(3).mentions(&["DeploymentNotFound"]);
         assert_eq!(cluster.await_event(KARPENTER, "DeploymentNotFound")["type"], "Warning");
 
-        // Both must be there when the operator first looks.
+        // An administrator has vouched for both, and both are there when the operator first looks.
         operator.terminate();
         cluster.deploy(&ours("1.7.0"));
         cluster.deploy(&look_alike);
@@ -87,8 +90,9 @@ fn doubt_about_the_deployment_changes_nothing_and_passes_by_itself() {
         blocked("VersionUnknown", &["latest", "spec.version"]);
     });
 
-    // Once it has chosen, a look-alike does not sway it, not even across a restart.
-    cluster.deploy(&look_alike);
+    // One that nobody has vouched for does not sway it, not even across a restart.
+    cluster.delete("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/delete-nodes-tenant");
+    cluster.deploy_as_tenant(&look_alike);
     operator.kill();
     let _operator = cluster.operator(&releases).start();
     cluster.deploy(&ours("1.8.0"));

@@ -20,6 +20,8 @@ fn adopts_and_upgrades_ahead(helm: Helm) {
     let controller =
         |version| cluster.helm_install(helm, "karpenter", &Chart::karpenter(&releases, version), "karpenter");
 
+    cluster.vouch_for(&releases.workload("1.6.0").in_namespace("karpenter"));
+
     // Without the operator: stale CRDs, a refused NodeClaim, and a remedy that fails.
     controller("1.6.0").succeeds();
     controller("1.9.0").succeeds();

@@ -38,7 +38,7 @@ fn migration_survives_kills_an_outage_churn_and_a_second_migrator() {
         deploy_until_a_crd_is_written(&cluster, &workload);
         kill_and_restart();
         cluster.await_not_ready(KARPENTER, "VersionNotListable");
-        assert_eq!(cluster.stored_versions(NODECLAIMS), ["v1beta1", "v1"]);
+        assert_eq!(cluster.stored_versions(NODECLAIMS), ["v1beta1"]);
         let mut webhook = Webhook::start(&cluster, &workload);
 
         hold.await_rewrite();

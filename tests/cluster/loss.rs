@@ -60,7 +60,7 @@ fn only_a_value_that_the_server_would_prune_blocks() {
 
 fn a_status_value_counts_when_drift_is_repaired(cluster: &Cluster, releases: &Releases) {
     let path = "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/added";
-    cluster.patch(&crd_path(WIDGETS), &json!([{"op": "add", "path": path, "value": {"type": "string"}}]));
+    cluster.edit_crd(WIDGETS, &json!([{"op": "add", "path": path, "value": {"type": "string"}}]));
     let set = || cluster.patch(&path_of(&widget("v1", "plain", json!({}))), &json!({"status": {"added": "x"}}));
     eventually("the field is stored", || set()["status"]["added"] == "x");
     cluster.for_widgets("sync", releases, "4.0.0").output().exits(3).mentions(&["plain", "status.added"]);

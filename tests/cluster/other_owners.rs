@@ -13,10 +13,14 @@ fn a_shared_crd_is_taken_on_only_if_nobody_else_has_a_claim() {
     let ours = releases.crd("1.14.1", CAPACITYBUFFERS);
     let different = merged(ours.clone(), json!({"spec": {"names": {"shortNames": ["theirs"]}}}));
 
-    for (crd, is_taken) in
-        [(owned_by_helm(ours.clone(), "kube-system", "cluster-autoscaler"), false), (different, false), (ours, true)]
-    {
-        cluster.create(&crd);
+    // Helm writes a chart's crds/ folder as the field manager `helm`, and marks it in no other way.
+    for (crd, manager, is_taken) in [
+        (owned_by_helm(ours.clone(), "kube-system", "cluster-autoscaler"), "helm", false),
+        (different, "helm", false),
+        (ours.clone(), "argocd-controller", false),
+        (ours, "helm", true),
+    ] {
+        cluster.apply(&crd, manager);
         cluster.await_established(CAPACITYBUFFERS);
         let before = cluster.crd(CAPACITYBUFFERS);
         let warnings = cluster.plan_json(&releases, &[])["warnings"].take();

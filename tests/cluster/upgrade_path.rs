@@ -154,9 +154,10 @@ fn the_warning_stands_without_another_list(cluster: &Cluster, releases: &Release
     let audit = cluster.audit(OPERATOR_USER);
     cluster.finish_rollout(&releases.workload("1.0.14"));
     let lists =
-        eventually("another pass has run", || Some(audit.lists_of("ec2nodeclasses")).filter(|lists| lists.len() >= 2));
+        eventually("another pass has run", || Some(audit.lists_of("ec2nodeclasses")).filter(|lists| !lists.is_empty()));
     throughout(seconds(1), "the warning stands", || {
         !cluster.status(KARPENTER).unwrap().warnings("ObjectInvalid").is_empty()
     });
-    assert!(audit.lists_of("ec2nodeclasses").iter().all(|list| list.uri.ends_with("limit=1")), "{lists:?}");
+    // Only the list that goes through the webhook is repeated.
+    assert!(audit.lists_of("ec2nodeclasses").iter().all(|list| list.uri.contains("/v1beta1/")), "{lists:?}");
 }

@@ -1,7 +1,7 @@
 //! For generated schemas and objects, the loss check says exactly what the real API server prunes.
 
 use fastrand::Rng;
-use karpenter_crd_operator::model::crd::prune::Narrowing;
+use karpenter_crd_operator::model::crd::prune::{Narrowing, StatusValues};
 use support::*;
 
 const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
@@ -117,8 +117,10 @@ fn the_loss_check_agrees_with_the_api_server() {
             for (case, held) in before["spec"].as_object().unwrap() {
                 let pruned = missing(held, &after["spec"][case], "spec");
                 let [from, to] = [&old, &new].map(|cases| object_of(json!({"spec": cases[case]})));
-                let predicted =
-                    Narrowing::between(&from, &to, true).map(|narrowing| narrowing.losses(&json!({"spec": held})));
+                let narrowing = Narrowing::between(from.clone(), to.clone(), StatusValues::Count);
+                let predicted = narrowing.map(|narrowing| {
+                    narrowing.losses(&json!({"spec": held})).iter().map(ToString::to_string).collect::<Vec<_>>()
+                });
                 (losses, spared_scans) = (losses + pruned.len(), spared_scans + usize::from(predicted.is_none()));
                 assert_eq!(predicted.unwrap_or_default(), pruned, "from {from}\nto {to}\nwith {held}");
             }

@@ -40,6 +40,9 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [get, list, watch]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
     verbs: [list]
@@ -90,5 +93,9 @@ rules:
     resources: [{{ $resources }}]
     verbs: [get, list]
   {{- end }}
+  # A review stores nothing. It tells Karpenter's Deployment from one that only has its label.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
   {{- include "operator.objectRules" (dict "root" . "verbs" "get, list") | nindent 2 }}
 {{- end }}

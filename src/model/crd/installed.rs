@@ -1,17 +1,18 @@
 //! A CRD as a cluster holds it.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
+use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize as _;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::records::{self, Applied, MigrationProof, UndoneWrite};
 use super::{Definition, Dialect, items, managed_fields};
 use crate::model::version::{self, Version};
 
-/// Holds `VERSION DIGEST`: the release that we last wrote, and the spec that it had.
-pub const APPLIED: &str = "karpenter-crd-operator.dev/applied";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const HELM_NAME: &str = "meta.helm.sh/release-name";
 pub const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
@@ -31,6 +32,19 @@ pub struct HelmOwner {
     pub namespace: String,
 }
 
+/// Changes whenever a CRD's spec does, or the CRD is created anew.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SpecRevision {
+    pub uid: String,
+    pub generation: i64,
+}
+
+impl SpecRevision {
+    pub fn of(meta: &ObjectMeta) -> Self {
+        Self { uid: meta.uid.clone().unwrap_or_default(), generation: meta.generation.unwrap_or_default() }
+    }
+}
+
 impl Installed {
     pub fn new(mut document: Value) -> Result<Self, String> {
         let meta = ObjectMeta::deserialize(&document["metadata"]).map_err(|error| error.to_string())?;
@@ -48,18 +62,17 @@ impl Installed {
         self.meta.managed_fields.as_deref().unwrap_or_default()
     }
 
-    /// Changes whenever the spec does, or the CRD is created anew.
-    pub fn incarnation(&self) -> String {
-        format!("{}/{}", self.meta.uid.as_deref().unwrap_or_default(), self.meta.generation.unwrap_or_default())
+    pub fn spec_revision(&self) -> SpecRevision {
+        SpecRevision::of(&self.meta)
     }
 
-    /// The least time that has passed since `spec.versions` was written, given the server's clock.
-    pub fn versions_age(&self, now: Option<SystemTime>) -> Duration {
-        let times: Option<Vec<SystemTime>> =
-            managed_fields::schema_holders(self).map(|entry| Some(entry.time.as_ref()?.0.into())).collect();
-        let age = times.and_then(|times| now?.duration_since(times.into_iter().max()?).ok());
-        // Both times are cut to whole seconds.
-        age.unwrap_or_default().saturating_sub(Duration::from_secs(1))
+    /// The least time that has passed since `spec.versions` was written, given the API server's clock.
+    pub fn versions_age(&self, now: Timestamp) -> Duration {
+        let times: Option<Vec<Timestamp>> =
+            managed_fields::schema_holders(self).map(|entry| Some(entry.time.as_ref()?.0)).collect();
+        let written = times.and_then(|times| times.into_iter().max()).unwrap_or(now);
+        // The time of the write is cut to a whole second.
+        Duration::try_from(now.duration_since(written)).unwrap_or_default().saturating_sub(Duration::from_secs(1))
     }
 
     pub fn is_terminating(&self) -> bool {
@@ -69,13 +82,7 @@ impl Installed {
     /// The message of a condition that has the given status.
     pub fn condition(&self, kind: &str, status: &str) -> Option<&str> {
         let condition = items(&self.conditions).iter().find(|c| c["type"] == kind && c["status"] == status)?;
-        condition["message"].as_str()
-    }
-
-    /// The release that we last wrote, and whether the spec is still as we wrote it.
-    pub fn applied(&self) -> Option<(Version, bool)> {
-        let (release, digest) = self.def.annotations.get(APPLIED)?.split_once(' ')?;
-        Some((version::parse(release)?, digest == self.def.digest))
+        Some(condition["message"].as_str().unwrap_or_default())
     }
 
     pub fn helm_owner(&self) -> Option<HelmOwner> {
@@ -83,15 +90,47 @@ impl Installed {
         Some(HelmOwner { name: annotation(HELM_NAME)?, namespace: annotation(HELM_NAMESPACE)? })
     }
 
-    /// The stored versions that `def` does not serve.
-    pub fn stored_but_unserved_by(&self, def: &Definition) -> Vec<&str> {
-        self.stored_versions.iter().map(String::as_str).filter(|stored| !def.serves(stored)).collect()
+    pub fn lists_as_stored(&self, version: &str) -> bool {
+        self.stored_versions.iter().any(|stored| stored == version)
     }
 
-    /// Whether it has the labels and annotations that `def` ships with.
-    pub fn has_metadata_of(&self, def: &Definition) -> bool {
-        // Ownership is not a release's to set, and is judged apart.
-        def.labels.iter().all(|(key, value)| key == MANAGED_BY || self.def.labels.get(key) == Some(value))
-            && def.annotations.iter().all(|(key, value)| self.def.annotations.get(key) == Some(value))
+    /// Whether `status.storedVersions` names the storage version alone.
+    pub fn is_trimmed(&self) -> bool {
+        self.stored_versions == [self.def.storage()]
+    }
+
+    /// What we last wrote, whatever has happened to the spec since.
+    pub fn last_applied(&self) -> Option<Applied> {
+        let (release, digest) = self.def.annotations.get(records::APPLIED)?.split_once(' ')?;
+        Some(Applied { release: version::parse(release)?, digest: digest.to_owned() })
+    }
+
+    /// The release for which we wrote the spec, if it is still as we wrote it.
+    pub fn written_for(&self) -> Option<Version> {
+        self.last_applied().filter(|applied| applied.digest == self.def.digest).map(|applied| applied.release)
+    }
+
+    /// Whether the spec is one that we wrote as a step on the way to a release's.
+    pub fn is_unfinished(&self) -> bool {
+        self.written_for().is_some() && self.def.annotations.contains_key(records::UNFINISHED)
+    }
+
+    /// The proof on the CRD, if it is about this CRD and its storage version.
+    pub fn proof(&self) -> Option<MigrationProof> {
+        let proof: MigrationProof = self.record(records::MIGRATED)?;
+        (proof.uid == self.spec_revision().uid && proof.storage == self.def.storage()).then_some(proof)
+    }
+
+    /// The proof, if it leaves no object out and the spec has not been written since.
+    pub fn whole_proof(&self) -> Option<MigrationProof> {
+        self.proof().filter(|proof| proof.refused.is_empty() && proof.generation == self.spec_revision().generation)
+    }
+
+    pub fn undone_write(&self) -> Option<UndoneWrite> {
+        self.record(records::UNDONE)
+    }
+
+    fn record<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        serde_json::from_str(self.def.annotations.get(key)?).ok()
     }
 }

@@ -20,6 +20,11 @@ pub fn schema_holders(crd: &Installed) -> impl Iterator<Item = &ManagedFieldsEnt
     crd.managed_fields().iter().filter(|entry| holds(fields(entry), SCHEMA))
 }
 
+/// The field managers that hold any part of a CRD's spec.
+pub fn spec_writers(crd: &Installed) -> impl Iterator<Item = &str> {
+    crd.managed_fields().iter().filter(|entry| holds(fields(entry), &["spec"])).filter_map(|e| e.manager.as_deref())
+}
+
 /// Who, apart from `manager`'s apply, has written the field at `path` last.
 pub fn other_writer<'a>(crd: &'a Installed, manager: &str, path: &[&str]) -> Option<&'a str> {
     let others = crd.managed_fields().iter().filter(|entry| !is_apply_by(entry, manager) && holds(fields(entry), path));
@@ -69,7 +74,7 @@ pub fn taken_over(crd: &Installed, manager: &str, claimed: &Value) -> Option<Vec
 /// The entries with each dropped API version replaced by `current`, or `None` if none names one.
 ///
 /// One such entry makes every later server-side apply of the object fail.
-pub fn mended(before: &[ManagedFieldsEntry], known: &[String], current: &str) -> Option<Vec<ManagedFieldsEntry>> {
+pub fn fixed(before: &[ManagedFieldsEntry], known: &[String], current: &str) -> Option<Vec<ManagedFieldsEntry>> {
     let stale = |entry: &ManagedFieldsEntry| entry.api_version.as_ref().is_some_and(|version| !known.contains(version));
     if !before.iter().any(stale) {
         return None;
@@ -133,13 +138,13 @@ mod tests {
     }
 
     #[test]
-    fn mending_keeps_every_owner_and_field() {
+    fn fixing_keeps_every_owner_and_field() {
         let before = [
             entry("flux", "Apply", "g/v1beta1", json!({"f:spec": {"f:a": {}}})),
             entry("controller", "Update", "g/v1beta1", json!({"f:spec": {"f:b": {}}})),
             entry("controller", "Update", "g/v1", json!({"f:spec": {"f:c": {}}})),
         ];
-        let after = mended(&before, &["g/v1".into()], "g/v1").unwrap();
+        let after = fixed(&before, &["g/v1".into()], "g/v1").unwrap();
         assert_eq!(
             after,
             [
@@ -147,7 +152,7 @@ mod tests {
                 entry("controller", "Update", "g/v1", json!({"f:spec": {"f:b": {}, "f:c": {}}})),
             ]
         );
-        assert_eq!(mended(&after, &["g/v1".into()], "g/v1"), None);
+        assert_eq!(fixed(&after, &["g/v1".into()], "g/v1"), None);
     }
 
     #[test]

@@ -1,10 +1,14 @@
 //! CRDs as values: those of a release and those in a cluster, and the pure questions asked of them.
 
+pub mod content;
+pub mod defaults;
 pub mod diff;
 pub mod installed;
 pub mod managed_fields;
 mod normalize;
+pub mod path;
 pub mod prune;
+pub mod records;
 pub mod validate;
 
 use std::collections::BTreeMap;
@@ -17,8 +21,8 @@ pub use normalize::Dialect;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::cluster::Resource;
 use crate::model::finding::named;
+use crate::model::resource::Resource;
 
 pub const KIND: &str = "CustomResourceDefinition";
 pub const API_VERSION: &str = "apiextensions.k8s.io/v1";
@@ -40,6 +44,11 @@ pub fn group_of(name: &str) -> &str {
     name.split_once('.').map_or("", |(_, group)| group)
 }
 
+/// Whether one API version comes after another, as v1 does after v1beta1.
+pub fn is_later(version: &str, than: &str) -> bool {
+    kube::core::Version::parse(version).generation() > kube::core::Version::parse(than).generation()
+}
+
 /// The content of a CRD, in the form that the API server stores it.
 #[derive(Clone, Debug)]
 pub struct Definition {
@@ -52,6 +61,8 @@ pub struct Definition {
     pub annotations: Labels,
     /// Of the spec without `conversion`. Equal digests mean equal CRDs.
     pub digest: String,
+    /// The spec's size as JSON, in bytes.
+    pub size: usize,
     /// The spec with an empty list of versions: enough to tell which of its fields are set.
     pub outline: Value,
     /// The spec as deflated JSON: a parsed schema takes fifty times the memory, and is seldom needed.
@@ -117,6 +128,7 @@ impl Definition {
             labels: meta.labels.unwrap_or_default(),
             annotations: meta.annotations.unwrap_or_default(),
             digest: sha256(json.as_bytes()),
+            size: json.len(),
             packed: packed.into(),
         })
     }
@@ -136,6 +148,13 @@ impl Definition {
             (version.name.clone(), spec["versions"][index]["schema"]["openAPIV3Schema"].take())
         };
         self.versions.iter().enumerate().map(schema).collect()
+    }
+
+    /// The schema of one API version, without the descriptions that make up most of its size.
+    pub fn schema(&self, version: &str) -> Value {
+        let mut schema = self.schemas().remove(version).unwrap_or_default();
+        remove_descriptions(&mut schema);
+        schema
     }
 
     pub fn version(&self, name: &str) -> Option<&ApiVersion> {
@@ -159,9 +178,10 @@ impl Definition {
         self.versions.iter().find(|version| version.storage).map_or("", |version| &version.name)
     }
 
-    /// The served version through which objects are read with the least conversion.
-    pub fn readable(&self) -> Option<&str> {
-        Some(self.storage()).filter(|storage| self.serves(storage)).or_else(|| self.served().next())
+    /// The objects, through the served version that takes the least conversion.
+    pub fn objects(&self) -> Option<Resource> {
+        let version = if self.serves(self.storage()) { self.storage() } else { self.served().next()? };
+        Some(self.resource(version))
     }
 
     pub fn has_webhook(&self) -> bool {
@@ -174,26 +194,45 @@ impl Definition {
         Resource::new(group, version, plural, &self.kind)
     }
 
-    /// This CRD with some versions of `old` added, neither served nor stored.
-    ///
-    /// The API server lets a version go only after it has left `status.storedVersions`, and it can only
-    /// leave that list once another version is the stored one. This is the state in between.
-    pub fn with_retired(&self, old: &Self, retired: &[&str]) -> Result<Self, String> {
-        let (mut spec, old_spec) = (self.spec(), old.spec());
+    /// A step between two forms of a CRD: this one, stored as `storage`, with some versions taken from `other`.
+    pub fn with_versions(&self, other: &Self, taken: &[TakenVersion], storage: &str) -> Result<Self, String> {
+        let (mut spec, other_spec) = (self.spec(), other.spec());
         let mut versions = items(&spec["versions"]).to_vec();
-        versions.retain(|version| !retired.iter().any(|name| version["name"] == *name));
-        for name in retired {
-            let mut version = items(&old_spec["versions"]).iter().find(|version| version["name"] == *name).cloned();
-            if let Some(version) = &mut version {
-                version["served"] = false.into();
-                version["storage"] = false.into();
+        for TakenVersion { name, served } in taken {
+            if self.version(name).is_none() {
+                versions
+                    .extend(items(&other_spec["versions"]).iter().find(|version| version["name"] == *name).cloned());
             }
-            versions.extend(version);
+            if let Some(version) = versions.iter_mut().find(|version| version["name"] == *name) {
+                version["served"] = (*served).into();
+            }
+        }
+        for version in &mut versions {
+            version["storage"] = (version["name"] == storage).into();
         }
         spec["versions"] = versions.into();
         spec["conversion"] = self.conversion.clone();
         let metadata = json!({"name": self.name, "labels": self.labels, "annotations": self.annotations});
         Self::new(document(metadata, spec), Dialect::LATEST)
+    }
+}
+
+/// See [`Definition::with_versions`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TakenVersion {
+    pub name: String,
+    pub served: bool,
+}
+
+fn remove_descriptions(schema: &mut Value) {
+    let Some(keywords) = schema.as_object_mut() else { return };
+    keywords.remove("description");
+    for (keyword, child) in keywords {
+        match (keyword.as_str(), child) {
+            ("properties", Value::Object(fields)) => fields.values_mut().for_each(remove_descriptions),
+            ("items" | "additionalProperties", child) => remove_descriptions(child),
+            _ => {}
+        }
     }
 }
 

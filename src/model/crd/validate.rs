@@ -1,96 +1,21 @@
 //! Checks objects against a schema's constraints and CEL rules, as the API server would on their next write.
 
-use std::cell::{LazyCell, RefCell};
-use std::collections::HashMap;
+use std::cell::{LazyCell, OnceCell, RefCell};
+use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher as _, RandomState};
 
 use kube_cel::{CompiledSchema, ErrorKind, Validator};
 use regex::Regex;
 use serde_json::Value;
 
-use super::prune::Node;
 use super::{child_path, entries, items};
 
 pub const RULES: &str = "x-kubernetes-validations";
-/// The keywords that can make a value invalid, besides `type` and the CEL rules.
-const CONSTRAINTS: [&str; 16] = [
-    "enum",
-    "pattern",
-    "required",
-    "minimum",
-    "maximum",
-    "multipleOf",
-    "minLength",
-    "maxLength",
-    "minItems",
-    "maxItems",
-    "minProperties",
-    "maxProperties",
-    "allOf",
-    "anyOf",
-    "oneOf",
-    "not",
-];
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Violation {
     pub path: String,
     pub rule: String,
-}
-
-/// What is left of `new` without the constraints and rules that `old` already enforced, or `None` if nothing is.
-///
-/// Stored objects passed those when they were written. Leaving them out spares most upgrades a scan,
-/// and makes the others several times faster.
-pub fn tightened(old: &Value, new: &Value) -> Option<Value> {
-    let mut schema = new.clone();
-    keep_new(Some(Node::root(old)), &mut schema).then_some(schema)
-}
-
-/// `old` is `None` where the old schema pruned the field, so that no stored object has it.
-fn keep_new(old: Option<Node<'_>>, schema: &mut Value) -> bool {
-    let Some(keywords) = schema.as_object_mut() else { return false };
-    let mut tighter = false;
-    keywords.retain(|key, value| {
-        let before = old.map(|old| &old.schema[key]);
-        match key.as_str() {
-            "description" => return false,
-            "type" => tighter |= before.is_some_and(|before| before != value && !before.is_null()),
-            "items" => tighter |= keep_new(old.map(Node::item), value),
-            "additionalProperties" => tighter |= keep_new(old.and_then(Node::other_field), value),
-            "properties" => {
-                for (name, property) in value.as_object_mut().into_iter().flatten() {
-                    tighter |= keep_new(old.and_then(|old| old.field(name)), property);
-                }
-            }
-            RULES => {
-                let is_new =
-                    |rule: &Value| before.is_some_and(|b| items(b).iter().all(|old| old["rule"] != rule["rule"]));
-                *value = items(value).iter().filter(|rule| is_new(rule)).cloned().collect();
-                tighter |= !items(value).is_empty();
-            }
-            key if CONSTRAINTS.contains(&key) => {
-                let is_new = before.is_some_and(|before| !implies(key, before, value));
-                tighter |= is_new;
-                return is_new;
-            }
-            _ => {}
-        }
-        true
-    });
-    tighter
-}
-
-/// Whether whatever met the old constraint meets the new one.
-fn implies(keyword: &str, old: &Value, new: &Value) -> bool {
-    let within = |small: &Value, large: &Value| items(small).iter().all(|value| items(large).contains(value));
-    match (keyword, old.as_f64(), new.as_f64()) {
-        ("enum", ..) => old.is_array() && within(old, new),
-        ("required", ..) => within(new, old),
-        (_, Some(old), Some(new)) if keyword.starts_with("max") => old <= new,
-        (_, Some(old), Some(new)) if keyword.starts_with("min") => old >= new,
-        _ => old == new,
-    }
 }
 
 /// How many values each rule remembers its verdict on.
@@ -107,7 +32,8 @@ struct Rules {
 pub struct Checker {
     /// With each list of rules replaced by its index in `rules`.
     schema: Value,
-    patterns: HashMap<String, Regex>,
+    /// Each is compiled when a value first meets it.
+    patterns: HashMap<String, OnceCell<Option<Regex>>>,
     rules: Vec<Rules>,
     cel: LazyCell<Validator>,
     hasher: RandomState,
@@ -115,8 +41,13 @@ pub struct Checker {
 
 impl Checker {
     pub fn new(mut schema: Value) -> Self {
-        let (patterns, rules, hasher) = Default::default();
-        let mut checker = Self { schema: Value::Null, patterns, rules, cel: LazyCell::new(Validator::new), hasher };
+        let mut checker = Self {
+            schema: Value::Null,
+            patterns: HashMap::new(),
+            rules: Vec::new(),
+            cel: LazyCell::new(Validator::new),
+            hasher: RandomState::new(),
+        };
         checker.compile(&mut schema);
         Self { schema, ..checker }
     }
@@ -128,8 +59,13 @@ impl Checker {
             Value::Array(choices) => choices.iter_mut().for_each(|child| self.compile(child)),
             _ => {}
         }
-        self.patterns
-            .extend(node["pattern"].as_str().and_then(|pattern| Some((pattern.to_owned(), Regex::new(pattern).ok()?))));
+        if let Some(pattern) = node["pattern"].as_str() {
+            self.patterns.entry(pattern.to_owned()).or_default();
+        }
+        // A rule that compares with the old value says nothing about a stored object.
+        if let Some(Value::Array(rules)) = node.get_mut(RULES) {
+            rules.retain(|rule| rule["rule"].as_str().is_some_and(|rule| !rule.contains("oldSelf")));
+        }
         if !items(&node[RULES]).is_empty() {
             self.rules.push(Rules { compiled: kube_cel::compile_schema(node), verdicts: RefCell::default() });
             node[RULES] = (self.rules.len() - 1).into();
@@ -174,8 +110,8 @@ impl Checker {
         found.extend(
             broken.chain(self.failed_rules(schema, value)).map(|rule| Violation { path: path.to_owned(), rule }),
         );
-        for name in items(&schema["required"]).iter().filter_map(Value::as_str).filter(|_| value.is_object()) {
-            if value.get(name).is_none() && schema["properties"][name].get("default").is_none() {
+        for name in items(&schema["required"]).iter().filter_map(Value::as_str) {
+            if value.is_object() && value.get(name).is_none() && schema["properties"][name].get("default").is_none() {
                 found.push(Violation { path: child_path(path, name), rule: "is required".into() });
             }
         }
@@ -201,7 +137,13 @@ impl Checker {
         let holds = match keyword {
             "type" => has_type(value, limit.as_str()?),
             "enum" => items(limit).contains(value),
-            "pattern" => self.patterns.get(limit.as_str()?)?.is_match(value.as_str()?),
+            "pattern" => {
+                let pattern = limit.as_str()?;
+                self.patterns.get(pattern)?.get_or_init(|| Regex::new(pattern).ok()).as_ref()?.is_match(value.as_str()?)
+            }
+            "x-kubernetes-list-type" => {
+                return Some(format!("must not hold {} twice", repeated_item(schema, items(value))?));
+            }
             "multipleOf" => (value.as_f64()? / limit.as_f64()?).fract() == 0.0,
             "minimum" if schema["exclusiveMinimum"] == true => value.as_f64()? > limit.as_f64()?,
             "maximum" if schema["exclusiveMaximum"] == true => value.as_f64()? < limit.as_f64()?,
@@ -215,6 +157,18 @@ impl Checker {
         };
         (!holds).then(|| format!("must satisfy {keyword}: {limit}"))
     }
+}
+
+/// The first item that a set holds twice, or the first key that a map-like list does.
+fn repeated_item(schema: &Value, list: &[Value]) -> Option<Value> {
+    let keys = items(&schema["x-kubernetes-list-map-keys"]);
+    let identity = |item: &Value| match schema["x-kubernetes-list-type"].as_str() {
+        Some("set") => Some(item.clone()),
+        Some("map") => Some(keys.iter().filter_map(Value::as_str).map(|key| (key, item[key].clone())).collect()),
+        _ => None,
+    };
+    let mut seen = HashSet::new();
+    list.iter().filter_map(identity).find(|identity| !seen.insert(identity.clone()))
 }
 
 fn measure(keyword: &str, value: &Value) -> Option<f64> {
@@ -243,43 +197,38 @@ mod tests {
 
     use super::*;
 
-    fn root(spec: Value) -> Value {
-        json!({"type": "object", "properties": {"spec": spec}})
-    }
-
-    fn violations(old: Value, new: Value, spec: Value) -> Option<Vec<String>> {
-        let found = Checker::new(tightened(&root(old), &root(new))?).violations(&json!({"spec": spec}));
-        Some(found.into_iter().map(|violation| format!("{}: {}", violation.path, violation.rule)).collect())
+    fn violations(schema: Value, spec: Value) -> Vec<String> {
+        let found = Checker::new(json!({"properties": {"spec": schema}})).violations(&json!({"spec": spec}));
+        found.into_iter().map(|violation| format!("{}: {}", violation.path, violation.rule)).collect()
     }
 
     #[test]
-    fn a_looser_schema_needs_no_look_at_objects() {
-        let old = json!({"type": "string", "enum": ["a"], "maxLength": 3, "pattern": "^a"});
-        assert_eq!(violations(old, json!({"type": "string", "enum": ["a", "b"], "maxLength": 9}), json!("a")), None);
-        let added = json!({"type": "object", "properties": {"new": {"type": "string", "minLength": 1}}});
-        assert_eq!(violations(json!({"type": "object"}), added, json!({})), None);
-    }
-
-    #[test]
-    fn new_constraints_name_the_path_and_the_rule() {
-        let list = |item| json!({"type": "array", "items": item});
-        let new = list(json!({"type": "string", "enum": ["a"], "pattern": "^a"}));
-        let found = violations(list(json!({"type": "string"})), new, json!(["a", "b"])).unwrap();
+    fn constraints_name_the_path_and_the_rule() {
+        let schema = json!({"type": "array", "items": {"type": "string", "enum": ["a"], "pattern": "^a"}});
+        let found = violations(schema, json!(["a", "b"]));
         assert_eq!(found, [r#"spec[1]: must satisfy enum: ["a"]"#, r#"spec[1]: must satisfy pattern: "^a""#]);
     }
 
     #[test]
     fn a_default_satisfies_required() {
-        let new = json!({"type": "object", "required": ["a", "b"], "properties": {"a": {"default": 1}, "b": {}}});
-        assert_eq!(violations(json!({"type": "object"}), new, json!({})).unwrap(), ["spec.b: is required"]);
+        let schema = json!({"type": "object", "required": ["a", "b"], "properties": {"a": {"default": 1}, "b": {}}});
+        assert_eq!(violations(schema, json!({})), ["spec.b: is required"]);
     }
 
     #[test]
-    fn new_cel_rules_run_and_transition_rules_do_not() {
-        let old = json!({"type": "object", "additionalProperties": {"type": "string"}});
-        let mut new = old.clone();
-        new[RULES] = json!([{"rule": "self.all(k, k != 'a:b')", "message": "no a:b"}, {"rule": "self == oldSelf"}]);
-        assert_eq!(violations(old.clone(), new.clone(), json!({"a:b": "x"})).unwrap(), ["spec: no a:b"]);
-        assert_eq!(violations(old, new, json!({"c": "x"})).unwrap(), [""; 0]);
+    fn cel_rules_run_and_transition_rules_do_not() {
+        let mut schema = json!({"type": "object", "additionalProperties": {"type": "string"}});
+        schema[RULES] = json!([{"rule": "self.all(k, k != 'a:b')", "message": "no a:b"}, {"rule": "self != oldSelf"}]);
+        assert_eq!(violations(schema.clone(), json!({"a:b": "x"})), ["spec: no a:b"]);
+        assert_eq!(violations(schema, json!({"c": "x"})), [""; 0]);
+    }
+
+    #[test]
+    fn sets_and_maps_hold_nothing_twice() {
+        let list = |kind| json!({"x-kubernetes-list-type": kind, "x-kubernetes-list-map-keys": ["name"]});
+        let ports = json!([{"name": "a", "port": 1}, {"name": "a", "port": 2}]);
+        assert_eq!(violations(list("set"), json!(["a", "b", "a"])), [r#"spec: must not hold "a" twice"#]);
+        assert_eq!(violations(list("map"), ports.clone()), [r#"spec: must not hold {"name":"a"} twice"#]);
+        assert_eq!([violations(list("set"), ports), violations(list("atomic"), json!([1, 1]))].concat(), [""; 0]);
     }
 }

@@ -77,7 +77,12 @@ impl Cluster {
     /// Edits NodePool's schema by hand, in a way that no release has it.
     pub fn tamper_with_node_pools(&self) {
         let path = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/weight/maximum";
-        self.patch(&crd_path(NODEPOOLS), &json!([{"op": "replace", "path": path, "value": 7}]));
+        self.edit_crd(NODEPOOLS, &json!([{"op": "replace", "path": path, "value": 7}]));
+    }
+
+    /// A person's `kubectl patch`.
+    pub fn edit_crd(&self, name: &str, patch: &Value) {
+        self.patch(&format!("{}?fieldManager=kubectl-patch", crd_path(name)), patch);
     }
 
     /// Lets the operator read and migrate the objects of further API groups.

@@ -84,9 +84,35 @@ fn named_entry<'a>(list: &'a mut Value, name: &str) -> Option<&'a mut Value> {
 }
 
 impl Api {
-    /// Installs or upgrades the controller as Helm would: the Service first, and no CRD.
+    /// Installs or upgrades the controller as Helm would: its right to delete Nodes, then the Service, and no CRD.
     #[track_caller]
     pub fn deploy(&self, workload: &Workload) {
+        if workload.namespace() != "kube-system" {
+            self.vouch_for(workload);
+        }
+        self.deploy_as_tenant(workload);
+    }
+
+    /// Lets the workload's ServiceAccount delete Nodes, as Karpenter's chart does.
+    pub fn vouch_for(&self, workload: &Workload) {
+        const RBAC: &str = "rbac.authorization.k8s.io";
+        let (namespace, pod) = (workload.namespace(), &workload.deployment["spec"]["template"]["spec"]);
+        let object = |kind: &str, name: &str, rest: Value| {
+            super::merged(json!({"apiVersion": format!("{RBAC}/v1"), "kind": kind, "metadata": {"name": name}}), rest)
+        };
+        let rules = json!({"rules": [{"apiGroups": [""], "resources": ["nodes"], "verbs": ["delete"]}]});
+        let account = pod["serviceAccountName"].as_str().unwrap_or("default");
+        let binding = json!({
+            "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": "delete-nodes"},
+            "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": namespace}],
+        });
+        self.apply(&object("ClusterRole", "delete-nodes", rules), "tester");
+        self.apply(&object("ClusterRoleBinding", &format!("delete-nodes-{namespace}"), binding), "tester");
+    }
+
+    /// The same as anyone could who may write in that namespace, with no right outside it.
+    #[track_caller]
+    pub fn deploy_as_tenant(&self, workload: &Workload) {
         self.ensure_namespace(workload.namespace());
         self.apply(&workload.service, "tester");
         self.apply(&workload.deployment, "tester");

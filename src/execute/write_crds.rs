@@ -1,0 +1,103 @@
+//! Writes a set of CRDs, and takes the writes back if they did harm.
+
+use futures::future::join_all;
+use serde_json::json;
+
+use super::late_changes::LateChanges;
+use super::undo::{self, Harm};
+use super::{Executed, Executor, changed};
+use crate::cluster::{ApiError, Cluster, Failure};
+use crate::model::crd::installed::SpecRevision;
+use crate::model::crd::titled;
+use crate::model::finding::{Finding, Reason, Result};
+use crate::model::progress::{Applied, Progress};
+use crate::model::resource::{Metadata, Resource};
+use crate::observe::deployments;
+use crate::plan::{Step, Write};
+
+pub async fn write(executor: Executor<'_>, step: &Step<'_>) -> Executed {
+    let cluster = executor.cluster;
+    let working = join_all(step.writes.iter().map(|write| undo::working_lists(cluster, write))).await;
+    let late_changes = match last_look(executor, step).await {
+        Ok(late_changes) => late_changes,
+        Err(problem) => return Executed::stopped_by(problem),
+    };
+
+    let _writing = executor.writing.read().await;
+    let answers = join_all(step.writes.iter().map(|write| apply(cluster, write))).await;
+    let (mut executed, mut to_verify) = (Executed::default(), Vec::new());
+    for ((write, answer), working) in step.writes.iter().zip(answers).zip(working) {
+        match answer {
+            Ok(revision) => {
+                executed.written.push((*write).clone());
+                to_verify.push(undo::broken_list(executor, write, revision, working));
+            }
+            Err(problem) => executed.problems.push(problem),
+        }
+    }
+
+    let (late_loss, broken_lists) =
+        tokio::join!(late_changes.after_write(cluster, &executed.written), join_all(to_verify));
+    if let Some(harm) = late_loss.map(Harm::only_now).or(broken_lists.into_iter().flatten().next()) {
+        return Executed { written: Vec::new(), problems: undo::undo(cluster, &executed.written, harm).await };
+    }
+    if !executed.written.is_empty() {
+        (executor.listener)(progress(&executed.written));
+    }
+    executed
+}
+
+/// Fails if the Deployment has changed since the plan was made, or an object has gained a value that would be lost.
+async fn last_look<'a>(executor: Executor<'_>, step: &Step<'a>) -> Result<LateChanges<'a>> {
+    let late_changes = LateChanges::before_write(executor.cluster, &step.guarded).await?;
+    if let Some(workload) = executor.snapshot.workload()
+        && !deployments::is_unchanged(executor.cluster, workload).await?
+    {
+        return Err(changed(&workload.title(), "between plan and write"));
+    }
+    Ok(late_changes)
+}
+
+/// Writes a CRD, on condition that it is still the one that was planned on.
+pub(super) async fn apply(cluster: &Cluster, write: &Write) -> Result<SpecRevision> {
+    let _share = cluster.schema_budget.take(write.def.size).await;
+    let (crds, name) = (Resource::crds(), &write.def.name);
+    let send = async |call| cluster.read::<Metadata>(&call).await.map_err(|error| refused(write, error));
+    // An apply creates a missing CRD whatever version it names, and no existing CRD has the version 1.
+    let mut version = write.live.as_ref().map_or("1", |live| live.resource_version()).to_owned();
+    if let Some(entries) = write.takeover() {
+        let patch = json!({"metadata": {"resourceVersion": version, "managedFields": entries}});
+        version = send(crds.merge(name, &patch).metadata()).await?.metadata.resource_version.unwrap_or(version);
+    }
+    let call = crds.apply(name, write.manager(), &write.applied(&version)).metadata();
+    Ok(SpecRevision::of(&send(call).await?.metadata))
+}
+
+pub(super) fn refused(write: &Write, error: ApiError) -> Finding {
+    let title = titled(&write.def.name);
+    match error.failure {
+        Failure::NotFound | Failure::Conflict => changed(&title, "between plan and write"),
+        Failure::Rejected => {
+            let remedy = "Check that the release suits this version of Kubernetes, and that no admission policy forbids the change";
+            Finding::about(
+                Reason::CRDRejected,
+                &title,
+                format!("was refused by the API server: {}", error.message),
+                remedy,
+            )
+        }
+        _ => error.into(),
+    }
+}
+
+fn progress(written: &[Write]) -> Progress {
+    let applied = |write: &Write| match &write.live {
+        None => Applied::Created,
+        Some(_) if write.changes_spec() => Applied::Updated,
+        Some(_) => Applied::Adopted,
+    };
+    Progress::Applied {
+        release: written.iter().find_map(Write::release).cloned(),
+        crds: written.iter().map(|write| (applied(write), write.def.name.clone())).collect(),
+    }
+}

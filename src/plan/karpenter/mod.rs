@@ -1,0 +1,113 @@
+//! All that is particular to Karpenter.
+
+pub(super) mod conversion;
+pub(super) mod crossing;
+mod history;
+pub(super) mod provider;
+pub(super) mod rules;
+
+use k8s_openapi::api::core::v1::{Container, ServicePort};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+
+pub use self::history::History;
+use super::conversion::{Endpoint, Lack};
+use super::{ClusterState, Snapshot};
+use crate::model::api::Spec;
+use crate::model::crd::group_of;
+use crate::model::workload::{Workload, split_image};
+
+pub(super) const SELECTOR: &str = "app.kubernetes.io/name=karpenter";
+pub(super) const GROUP_PREFIX: &str = "karpenter.";
+const CORE_GROUP: &str = "karpenter.sh";
+const NODE_POOLS: &str = "nodepools.karpenter.sh";
+const NODE_CLAIMS: &str = "nodeclaims.karpenter.sh";
+const EC2_NODE_CLASSES: &str = "ec2nodeclasses.karpenter.k8s.aws";
+const PROVISIONERS: &str = "provisioners.karpenter.sh";
+/// The CRDs that went from v1beta1 to v1. NodeClaims come last, since their names would change a message with every node.
+const CONVERTED: [&str; 3] = [NODE_POOLS, EC2_NODE_CLASSES, NODE_CLAIMS];
+const ALPHA: [&str; 3] = [PROVISIONERS, "machines.karpenter.sh", "awsnodetemplates.karpenter.k8s.aws"];
+const AUTO_MODE: &str = "nodeclasses.eks.amazonaws.com";
+const WEBHOOK_PORT: &str = "https-webhook";
+
+pub fn is_meant_by(spec: &Spec) -> bool {
+    spec.groups.is_empty() || spec.groups.iter().any(|group| group.starts_with(GROUP_PREFIX))
+}
+
+/// Whether the mere presence of a CRD says something about the provider or the platform.
+pub fn is_evidence(crd: &str) -> bool {
+    crd == AUTO_MODE || group_of(crd).starts_with(GROUP_PREFIX)
+}
+
+fn env<'a>(container: &'a Container, name: &str) -> Option<&'a str> {
+    // Of two entries with one name, the last counts.
+    container.env.iter().flatten().rfind(|variable| variable.name == name)?.value.as_deref()
+}
+
+/// How much a container looks like the controller.
+pub(super) fn likeness(container: &Container) -> u8 {
+    let repository = split_image(container.image.as_deref().unwrap_or_default()).0;
+    let by_image = repository.ends_with("karpenter/controller")
+        || repository.rsplit('/').next().is_some_and(|last| last.contains("karpenter"));
+    let by_env = env(container, "KARPENTER_SERVICE").is_some();
+    4 * u8::from(by_env) + 2 * u8::from(by_image) + u8::from(container.name == "controller")
+}
+
+/// The platform that owns a CRD of the release in this cluster, if one does.
+pub(super) fn platform_owner(cluster: &ClusterState, crd: &str) -> Option<&'static str> {
+    if !cluster.is_karpenter() {
+        return None;
+    }
+    if cluster.owned().any(|live| live.helm_owner().is_some_and(|owner| owner.name.starts_with("aks-managed-"))) {
+        return Some("AKS Node Auto Provisioning");
+    }
+    let is_insisted_on = cluster.spec.groups.iter().any(|group| group == CORE_GROUP);
+    let is_eks = [NODE_POOLS, NODE_CLAIMS].contains(&crd) && cluster.names.contains(AUTO_MODE);
+    (is_eks && !is_insisted_on).then_some("EKS Auto Mode")
+}
+
+/// Whether values move between the CRD's API versions, so that only a webhook converts them rightly.
+pub(super) fn needs_webhook(cluster: &ClusterState, crd: &str) -> bool {
+    cluster.is_karpenter() && CONVERTED.contains(&crd)
+}
+
+/// Whether a CRD that the wanted release lacks points to a later release, rather than to an earlier one.
+pub(super) fn may_be_of_later_release(cluster: &ClusterState, crd: &str) -> bool {
+    cluster.history().is_some() && !ALPHA.contains(&crd)
+}
+
+/// v1 and some of its fields were added to every line from 0.33 to 0.37, so among those, more does not mean newer.
+pub(super) fn content_misleads(snapshot: &Snapshot) -> bool {
+    let stores_beta = snapshot.installed.get(NODE_POOLS).is_some_and(|live| live.def.storage() == "v1beta1");
+    stores_beta && snapshot.history().is_some_and(|history| history.is_among_backports(snapshot.target()))
+}
+
+/// Worded to follow "delete the object".
+pub(super) fn deletion_costs(cluster: &ClusterState, crd: &str) -> &'static str {
+    match crd {
+        _ if !cluster.is_karpenter() => "",
+        NODE_POOLS => ", which terminates its nodes",
+        NODE_CLAIMS => ", which terminates its node",
+        _ => "",
+    }
+}
+
+/// `ports` are those of the Services that select the pods.
+pub(super) fn webhook_endpoint(workload: &Workload, ports: &[(&str, &ServicePort)]) -> Endpoint {
+    let container = workload.container.as_ref().ok_or(Lack::Off)?;
+    if env(container, "DISABLE_WEBHOOK")
+        .is_some_and(|value| ["true", "t", "1"].contains(&value.to_lowercase().as_str()))
+    {
+        return Err(Lack::Off);
+    }
+    let named = container.ports.iter().flatten().find(|port| port.name.as_deref() == Some(WEBHOOK_PORT));
+    let number = named.map(|port| port.container_port).or_else(|| env(container, "WEBHOOK_PORT")?.parse().ok());
+    let number = number.ok_or(Lack::Off)?;
+    let leading_there = ports.iter().filter(|(_, port)| match &port.target_port {
+        Some(IntOrString::String(target)) => target == WEBHOOK_PORT && named.is_some(),
+        Some(IntOrString::Int(target)) => number == *target,
+        None => number == port.port,
+    });
+    // Karpenter makes its certificate out to the Service that this variable names.
+    let best = leading_there.min_by_key(|(name, _)| Some(*name) != env(container, "KARPENTER_SERVICE"));
+    best.map(|(name, port)| ((*name).to_owned(), port.port)).ok_or(Lack::NoService)
+}

@@ -1,0 +1,38 @@
+//! How many CRDs the controller is ahead of. That is when nodes stop launching, so the critical alert rests on it.
+
+use super::age::Age;
+use super::{ClusterState, CrdPlan, Snapshot, State, ownership};
+use crate::model::crd::content::Signs;
+use crate::model::version::Version;
+
+/// By a plan, when that is for the controller's own release. `installed` is the release that the CRDs are of.
+pub fn by_plan(snapshot: &Snapshot, crds: &[CrdPlan], installed: Option<&Version>) -> usize {
+    if snapshot.workload().is_none() {
+        return 0;
+    }
+    if snapshot.controller_has_yet_to_move() {
+        return by_release(snapshot, installed);
+    }
+    crds.iter().filter(|crd| lacks_something(crd)).count()
+}
+
+fn lacks_something(crd: &CrdPlan) -> bool {
+    match (crd.state, crd.age, &crd.live) {
+        (State::Absent | State::Terminating | State::AwaitingWebhook, ..) | (_, Some(Age::Older), _) => true,
+        (_, Some(Age::Edited | Age::Unknown), Some(live)) => Signs::between(&live.def, &crd.wanted) != Signs::NEWER,
+        _ => false,
+    }
+}
+
+/// Without the controller's release to compare with, by our records. CRDs that none vouches for count as behind.
+pub fn by_records(cluster: &ClusterState) -> usize {
+    let known = cluster.owned().filter_map(|live| cluster.known_release(live)).max();
+    by_release(cluster, known.as_ref())
+}
+
+fn by_release(cluster: &ClusterState, installed: Option<&Version>) -> usize {
+    if cluster.running().is_none_or(|running| Some(running) <= installed) {
+        return 0;
+    }
+    cluster.owned().filter(|live| ownership::is_ours(cluster, &live.def.name)).count().max(1)
+}

@@ -1,0 +1,94 @@
+//! When a CRD's objects are rewritten in the storage version, and what must be checked before they are.
+
+use std::rc::Rc;
+
+use super::check::{Effect, ObjectCheck};
+use super::goal::Goal;
+use super::loss::{self, Losses, Passage, Schema};
+use super::{CrdPlan, Findings, Snapshot, karpenter};
+use crate::model::crd::prune::StatusValues;
+use crate::model::crd::{Installed, is_later, titled};
+use crate::model::finding::{Finding, Reason};
+use crate::model::resource::Resource;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// `status.storedVersions` names more than the storage version, and the set's writes wait until it does not.
+    BeforeWrite,
+    /// The same, but the writes do not depend on it, and the new pods may be waiting for them.
+    AfterWrite,
+    /// A write removes a version or a webhook, so whatever our proof does not cover is rewritten just before it.
+    WithWrite,
+    /// Nothing needs it yet. It gets the proof, so that the upgrade which removes a version waits for little.
+    Early,
+}
+
+#[derive(Clone, Debug)]
+pub struct Migration {
+    pub live: Rc<Installed>,
+    pub purpose: Purpose,
+    /// The objects, through the version in which they are rewritten.
+    pub objects: Resource,
+    /// The same through the version that most of them are stored in, which spares the webhook.
+    pub listed: Resource,
+}
+
+fn new(live: &Rc<Installed>, purpose: Purpose, converts: bool) -> Option<Migration> {
+    let objects = live.def.objects()?;
+    let old = live.stored_versions.iter().find(|stored| *stored != live.def.storage() && live.def.serves(stored));
+    let listed = match old {
+        Some(old) if converts && live.proof().is_none() => live.def.resource(old),
+        _ => objects.clone(),
+    };
+    Some(Migration { live: live.clone(), purpose, objects, listed })
+}
+
+/// The migration of an installed CRD, with its checks added to the findings. `None` if the proof is complete.
+pub(super) fn plan(snapshot: &Snapshot, goal: &Goal, purpose: Purpose, findings: &mut Findings) -> Option<Migration> {
+    if purpose == Purpose::WithWrite && goal.live.whole_proof().is_some_and(|proof| proof.settled) {
+        return None;
+    }
+    // The write that comes first may be what makes the objects readable or convertible, so these checks follow it.
+    let follows_write = purpose == Purpose::AfterWrite && goal.live.def.conversion != goal.conversion.value;
+    if follows_write {
+        return None;
+    }
+    findings.add_checks(checks(snapshot, &goal.live));
+    let migration = new(&goal.live, purpose, goal.conversion.converts());
+    if migration.is_none() {
+        let (predicate, remedy) = ("serves no version to migrate its objects through", "Serve its storage version");
+        findings.blockers.push(Finding::about(Reason::CRDRejected, &titled(&goal.def.name), predicate, remedy));
+    }
+    migration
+}
+
+/// The migration that gets or settles the proof ahead of time, if one is due and could cost no value.
+pub fn early(snapshot: &Snapshot, crd: &CrdPlan) -> Option<Migration> {
+    let live = crd.managed_live().filter(|live| live.is_trimmed())?;
+    let has_older_version = live.def.versions.iter().any(|version| is_later(live.def.storage(), &version.name));
+    let is_due = live.whole_proof().is_none_or(|proof| !proof.settled && proof.may_settle_at(snapshot.now));
+    let is_busy = live.condition("StorageMigrating", "True").is_some();
+    if !has_older_version || !is_due || is_busy || !checks(snapshot, live).is_empty() {
+        return None;
+    }
+    new(live, Purpose::Early, crd.converts)
+}
+
+/// A rewrite converts an object from whichever version it is stored in, and `status.storedVersions` may not name that.
+fn checks(snapshot: &Snapshot, live: &Installed) -> Vec<ObjectCheck> {
+    if let Some(checks) = karpenter::conversion::migration_checks(snapshot, live) {
+        return checks;
+    }
+    if live.def.has_webhook() {
+        return Vec::new();
+    }
+    let storage = live.def.storage();
+    let losses = Losses::new(snapshot, &live.def, format!("its migration to {storage}"));
+    let mut checks = Vec::new();
+    for version in live.def.versions.iter().map(|version| version.name.as_str()).filter(|name| *name != storage) {
+        let status = if is_later(storage, version) { StatusValues::MayGo } else { StatusValues::Count };
+        let passage = Passage { from: Schema::of(&live.def, version), to: Schema::of(&live.def, storage), status };
+        checks.extend(loss::of_passage(live, &passage, &losses, Effect::BlockMigration));
+    }
+    checks
+}
