@@ -38,8 +38,8 @@ impl Site {
                 }
             }
         });
-        // Building it installs the TLS provider, as the binary does when it starts.
-        http_client(None);
+        // Building a client installs the TLS provider, as the binary does. A blocking one needs a thread of its own.
+        std::thread::spawn(|| drop(http_client(None))).join().unwrap();
         let location = Location::parse(&format!("http://{}/v{{version}}", server.address)).unwrap();
         let catalog = Catalog::new(location, &SourceOptions::default(), None, Dialect::LATEST);
         Self { catalog, failure, requests, _server: server }
