@@ -23,6 +23,18 @@ jobs:
       - run: actionlint
       - run: scripts/generate --check
 
+  # The tests beside these controllers need upstream's releases, which are not in this repository.
+  lint-go:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: tests/karpenter/controllers/1.14.1/go.mod
+          cache-dependency-path: tests/karpenter/controllers/*/go.sum
+      - run: scripts/test-karpenter --lint
+
   test:
     name: Kubernetes ${{ matrix.kubernetes }}
     runs-on: ubuntu-24.04

@@ -1,18 +1,21 @@
-//! A stand-in for Karpenter's conversion webhook, which cannot run without a cloud.
+//! A stand-in for Karpenter's conversion webhook, for the tests that should need no Go.
 
 use std::{
     collections::HashMap,
     net::SocketAddr,
-    sync::mpsc::{self, RecvTimeoutError},
+    sync::{
+        Mutex,
+        mpsc::{self, RecvTimeoutError},
+    },
     thread::{self, JoinHandle},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use serde_json::{Value, json};
 
 use super::{
-    Api, CRDS, Identity, Refusal, Request, Response, Server, Workload, conversion::convert, crd_path, items, name_of,
-    path_of, text, to_base64,
+    Api, CRDS, Identity, NODEPOOLS, Refusal, Request, Response, Server, Workload, convert_in_pool, crd_path, items,
+    name_of, node_pool_of, objects_path, path_of, text, to_base64,
 };
 
 /// Serves at the ClusterIP of the workload's Service. Like Karpenter, it puts its CA and path into every
@@ -59,7 +62,9 @@ impl Webhook {
 
     pub fn resume(&mut self) {
         self.stop();
-        self.server = Some(Server::start_at(self.address, Some(&self.identity), review));
+        let pools = NodePools { api: self.api.clone(), recent: Mutex::default() };
+        self.server =
+            Some(Server::start_at(self.address, Some(&self.identity), move |request| review(request, &pools)));
         let (api, service, ca) = (self.api.clone(), self.service["metadata"].clone(), self.ca_bundle());
         let (stop, stopped) = mpsc::channel();
         let injector = thread::spawn(move || {
@@ -79,15 +84,48 @@ impl Drop for Webhook {
     }
 }
 
-fn review(request: Request) -> Response {
+/// Karpenter reads NodePools from a cache, so converting many NodeClaims costs few requests.
+struct NodePools {
+    api: Api,
+    recent: Mutex<HashMap<String, (Instant, Option<Value>)>>,
+}
+
+impl NodePools {
+    fn get(&self, name: &str) -> Result<Option<Value>, Refusal> {
+        let mut recent = self.recent.lock().unwrap();
+        if let Some((read, pool)) = recent.get(name)
+            && read.elapsed() < Duration::from_secs(1)
+        {
+            return Ok(pool.clone());
+        }
+        let pool = match self.api.try_get(&format!("{}/{name}", objects_path(NODEPOOLS, "v1"))) {
+            Err(Refusal { code: 404, .. }) => None,
+            answer => Some(answer?),
+        };
+        recent.insert(name.into(), (Instant::now(), pool.clone()));
+        Ok(pool)
+    }
+}
+
+fn convert(object: &Value, api_version: &str, pools: &NodePools) -> Result<Value, Refusal> {
+    let needs_pool = object["kind"] == "NodeClaim" && api_version.ends_with("/v1") && !node_pool_of(object).is_empty();
+    let pool = if needs_pool { pools.get(node_pool_of(object))? } else { None };
+    Ok(convert_in_pool(object.clone(), api_version, pool.as_ref()))
+}
+
+fn review(request: Request, pools: &NodePools) -> Response {
     let review: Value = serde_json::from_slice(&request.body).unwrap();
     let wanted = text(&review["request"]["desiredAPIVersion"]);
     if !request.target.starts_with("/conversion/") {
         return Response::new(404, "Karpenter converts only under the path that it injects");
     }
-    let objects: Vec<_> = items(&review["request"]["objects"]).iter().map(|it| convert(it.clone(), wanted)).collect();
-    let response =
-        json!({"uid": review["request"]["uid"], "result": {"status": "Success"}, "convertedObjects": objects});
+    let objects: Result<Vec<_>, _> =
+        items(&review["request"]["objects"]).iter().map(|it| convert(it, wanted, pools)).collect();
+    let mut response = match objects {
+        Ok(objects) => json!({"result": {"status": "Success"}, "convertedObjects": objects}),
+        Err(refusal) => json!({"result": {"status": "Failure", "message": format!("reading the NodePool: {refusal}")}}),
+    };
+    response["uid"] = review["request"]["uid"].clone();
     let answer = json!({"apiVersion": review["apiVersion"], "kind": "ConversionReview", "response": response});
     Response::new(200, answer.to_string()).header("content-type", "application/json")
 }
