@@ -1,11 +1,6 @@
 //! Charts that real Helm pushed to a real registry.
 
-use std::{
-    io::{self, BufReader, Write},
-    net::{Shutdown, SocketAddr, TcpStream},
-    sync::mpsc,
-    thread,
-};
+use std::{net::SocketAddr, sync::mpsc};
 
 use support::*;
 
@@ -77,7 +72,7 @@ fn a_private_registry_takes_a_ca_a_password_and_a_proxy() {
     sync("0.34.13", REGISTRY_PASSWORD).output().succeeds();
     cluster.assert_crds(&releases, "1.6.0");
 
-    let (proxy, tunnels) = connect_proxy();
+    let (proxy, tunnels) = reporting_proxy();
     let proxied = || sync("1.6.0", REGISTRY_PASSWORD).env("HTTPS_PROXY", &format!("http://{}", proxy.address));
     proxied().env("NO_PROXY", "127.0.0.1").output().succeeds();
     assert_eq!(tunnels.try_iter().collect::<Vec<_>>(), [""; 0]);
@@ -119,20 +114,11 @@ fn anonymous_token_gate(registry: &Registry) -> Server {
 }
 
 /// An HTTP proxy that tunnels to loopback only, and reports each target.
-fn connect_proxy() -> (Server, mpsc::Receiver<String>) {
+fn reporting_proxy() -> (Server, mpsc::Receiver<String>) {
     let (report, targets) = mpsc::channel();
-    let server = Server::accept_at(([127, 0, 0, 1], free_port()).into(), move |client| {
-        let mut from_client = BufReader::new(&client);
-        let target = read_request(&mut from_client)?.target;
-        assert_local(&format!("tcp://{target}"));
-        let upstream = TcpStream::connect(&target)?;
-        let _ = report.send(target);
-        (&client).write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
-        thread::scope(|scope| {
-            scope.spawn(|| io::copy(&mut &upstream, &mut &client));
-            let _ = io::copy(&mut from_client, &mut &upstream);
-            upstream.shutdown(Shutdown::Both)
-        })
+    let proxy = connect_proxy(move |target| {
+        let _ = report.send(target.to_owned());
+        target.parse().ok()
     });
-    (server, targets)
+    (proxy, targets)
 }

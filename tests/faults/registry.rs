@@ -1,4 +1,4 @@
-//! A real registry behind a front that behaves as public ones do, with tokens, pages and redirects, and that can fail.
+//! A real registry behind a front that has tokens, pages and redirects, and that fails in one way after another.
 
 use std::io::{self, BufReader, Write};
 use std::sync::{Arc, Mutex};
@@ -63,7 +63,10 @@ impl Front {
             let challenge = format!("Bearer realm=\"http://{}/token\",service=\"front\"", request.headers["host"]);
             match (fault, request.target.as_str()) {
                 (Fault::Down, _) => Response::new(503, "down"),
-                (Fault::Refuses(code), _) => Response::new(code, "no").header("www-authenticate", &challenge),
+                (Fault::Refuses(code), _) => {
+                    // Too long a wait to begin.
+                    Response::new(code, "no").header("www-authenticate", &challenge).header("retry-after", "3600")
+                }
                 (_, "/token?service=front&scope=repository%3Acharts%2Fkarpenter%3Apull") => match authorization {
                     Some(given) if *given != password => Response::new(401, "wrong password"),
                     _ => Response::new(200, json!({"token": TOKEN}).to_string()),
@@ -98,7 +101,8 @@ impl Front {
 
 /// A page of the tag list that holds a single tag.
 fn one_tag(registry: &str, target: &str) -> Response {
-    let (path, last) = target.split_once("?last=").unwrap_or((target, ""));
+    let (path, query) = target.split_once('?').unwrap_or((target, ""));
+    let last = query.strip_prefix("last=").unwrap_or_default();
     let all: Value = serde_json::from_slice(&fetch(registry, path).2).unwrap();
     match items(&all["tags"]).iter().map(text).filter(|tag| *tag > last).min() {
         Some(tag) => Response::new(200, json!({"tags": [tag]}).to_string())
@@ -121,7 +125,6 @@ fn registry_faults_change_nothing_pass_by_themselves_and_leak_no_secret() {
     cluster.create(&releases.crd("1.9.0", NODECLAIMS));
     let mut said = cluster.sync(front.source(), &[]).succeeds().mentions(&["1.9.0", "ahead"]).text();
     assert!(front.shared.lock().unwrap().tag_pages > 4);
-    cluster.remove_crds();
 
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "mirror", "namespace": OPERATOR},
         "type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": config}});
@@ -135,7 +138,8 @@ fn registry_faults_change_nothing_pass_by_themselves_and_leak_no_secret() {
         (Fault::AltersManifest, "ReleaseInvalid", "does not match its digest"),
     ] {
         front.set(fault);
-        // A new process each time, which has no release in memory.
+        // A new process each time, which has no release in memory and cannot do without one.
+        cluster.remove_crds();
         let mut operator = cluster.operator(front.source()).args(&["--log-level", "debug"]).start();
         cluster.set_crdsync(KARPENTER, json!({"source": {"pullSecret": "mirror"}}));
         cluster.no_crd_changes(|| {

@@ -5,6 +5,7 @@
 mod catalog;
 mod cloud_login;
 mod listening;
+mod outage;
 mod profiles;
 mod stored_login;
 mod throttling;

@@ -6,6 +6,8 @@ use support::*;
 
 use crate::{HOUR, authorizations, registry_with, stale_cluster};
 
+const EVENTS: &str = "/api/v1/namespaces/default/events";
+
 #[test]
 fn ecr_public() {
     repair_upgrade_and_restart(Profile::EcrPublic);
@@ -36,7 +38,7 @@ fn repair_upgrade_and_restart(profile: Profile) {
     let (cluster, releases) = (stale_cluster(), Releases::samples());
     let start = |hosted: &Hosted| hosted.cli(&cluster, "run").args(&["--log-level", "debug"]).start();
     let shown = |operator: &Operator| {
-        let (syncs, events) = (cluster.get(CRDSYNCS), cluster.get("/api/v1/namespaces/default/events"));
+        let (syncs, events) = (cluster.get(CRDSYNCS), cluster.get(EVENTS));
         format!("{}{}{syncs}{events}", operator.log(), operator.metrics())
     };
 
@@ -71,9 +73,17 @@ fn repair_upgrade_and_restart(profile: Profile) {
     registry.tag("1.9.0", ["1.9.1".into()]);
     cluster.set_crdsync(KARPENTER, json!({"version": "1.9.1"}));
     cluster.await_in_sync(KARPENTER, "1.9.1");
-    let shown = shown(&operator);
-    assert!(!shown.contains("SourceUnauthorized") && !shown.contains("SourceUnavailable"), "{shown}");
-    hosted.assert_no_leak(&shown);
+    let events = cluster.list(EVENTS);
+    assert!(!events.iter().any(|event| text(&event["reason"]).starts_with("Source")), "{events:?}");
+    hosted.assert_no_leak(&shown(&operator));
+
+    // Without a tag list, only the look-ahead is unknown.
+    let (status, reason) = match profile {
+        Profile::PrivateEcr => ("Unknown", "SourceUnauthorized"),
+        _ => ("True", "NoNewerRelease"),
+    };
+    cluster
+        .await_status(KARPENTER, reason, |it| it.is("Upgradeable", status, reason) && it.is("Ready", "True", "InSync"));
 }
 
 /// So the profiles are not shaped after our own client.
