@@ -29,6 +29,8 @@ pub mod read_failure;
 pub mod release;
 mod snapshot;
 mod state;
+#[cfg(test)]
+mod tests;
 mod transition;
 pub mod upgrade_rules;
 mod write;

@@ -1,0 +1,8 @@
+//! Decisions on plain values.
+
+mod deployments;
+mod moves;
+mod real_releases;
+mod states;
+mod steps;
+mod world;
