@@ -25,7 +25,7 @@ tests:
           - exp_labels: {severity: critical, sync: karpenter}
             exp_annotations:
               summary: The CRDs are behind the controller, so nodes may fail to launch.
-              description: "2 CRDs still need a write. See: kubectl describe crdsync karpenter"
+              description: "The controller is ahead of 2 CRDs. See: kubectl describe crdsync karpenter"
 
   - name: a blocker is named once, and clears when it is mended
     interval: 1m
@@ -55,6 +55,18 @@ tests:
       - eval_time: 30m
         expr: count by (alertname) (ALERTS{alertstate="firing", sync="karpenter", severity="warning"})
         exp_samples: [{labels: '{alertname="KarpenterCRDSyncNotReady"}', value: 1}]
+
+  - name: the source keeps failing while the CRDs are intact
+    interval: 1m
+    input_series:
+      - {series: 'karpenter_crd_operator_source_failing{sync="karpenter"}', values: 1x30}
+      - {series: 'karpenter_crd_operator_crds_behind{sync="karpenter"}', values: 0x30}
+      - {series: 'karpenter_crd_operator_ready{sync="karpenter"}', values: 1x30}
+    promql_expr_test:
+      - {eval_time: 29m, expr: 'ALERTS{alertstate="firing", sync="karpenter"}', exp_samples: []}
+      - eval_time: 30m
+        expr: count by (alertname, severity) (ALERTS{alertstate="firing", sync="karpenter"})
+        exp_samples: [{labels: '{alertname="KarpenterCRDSourceFailing", severity="warning"}', value: 1}]
 
   - name: only a waiting replica is left
     interval: 1m

@@ -8,7 +8,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The CRDs are behind the controller, so nodes may fail to launch.
-          description: "{{ $value }} CRDs still need a write. See: kubectl describe crdsync {{ $labels.sync }}"
+          description: "The controller is ahead of {{ $value }} CRDs. See: kubectl describe crdsync {{ $labels.sync }}"
       - alert: KarpenterCRDSyncBlocked
         expr: max without (instance, pod) (karpenter_crd_operator_blocked) == 1
         for: 10m
@@ -23,8 +23,15 @@ groups:
         annotations:
           summary: A served version cannot be listed, which can stall garbage collection for the whole cluster.
           description: "Check the controller's pods and its conversion webhook. See: kubectl describe crdsync {{ $labels.sync }}"
+      - alert: KarpenterCRDSourceFailing
+        expr: max without (instance, pod) (karpenter_crd_operator_source_failing) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The source of the CRDs keeps failing, so the next upgrade would wait for it.
+          description: "See: kubectl describe crdsync {{ $labels.sync }}"
       - alert: KarpenterCRDSyncNotReady
-        # An unreachable source is neither blocked nor known to be behind.
+        # A blocked sync has an alert of its own.
         expr: |
           max without (instance, pod) (karpenter_crd_operator_ready) == 0
           unless max without (instance, pod, reason) (karpenter_crd_operator_blocked)
@@ -32,7 +39,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The operator keeps trying and does not finish.
-          description: "Check that the source answers. See: kubectl describe crdsync {{ $labels.sync }}"
+          description: "See: kubectl describe crdsync {{ $labels.sync }}"
       - alert: KarpenterCRDOperatorHasNoLeader
         expr: absent(karpenter_crd_operator_leader == 1)
         for: 10m
