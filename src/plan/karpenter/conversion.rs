@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{EC2_NODE_CLASSES, NODE_CLAIMS, NODE_POOLS, needs_webhook};
+use super::{EC2_NODE_CLASSES, NODE_CLAIMS, NODE_POOLS, dropped, needs_webhook};
 use crate::model::crd::path::{Path, Step};
 use crate::model::crd::{Installed, items};
 use crate::model::finding::Reason;
@@ -11,43 +11,16 @@ use crate::plan::conversion::Lack;
 use crate::plan::loss::{self, Losses};
 use crate::plan::{ClusterState, Snapshot};
 
-/// The values of a v1 object that the webhook leaves behind on the way to v1beta1.
-fn dropped(crd: &str, object: &Value) -> Vec<Path> {
-    let present = |keys: &str| object.pointer(&format!("/{}", keys.replace('.', "/"))).map(|_| Path::of_keys(keys));
-    match crd {
-        NODE_POOLS => {
-            let disruption = &object["spec"]["disruption"];
-            let mut lost = Vec::from_iter(present("spec.template.spec.terminationGracePeriod"));
-            for (index, budget) in items(&disruption["budgets"]).iter().enumerate() {
-                if !items(&budget["reasons"]).is_empty() {
-                    lost.push(Path::of_keys("spec.disruption.budgets").then(Step::Index(index)).key("reasons"));
-                }
-            }
-            // Under this policy v1beta1 has no delay, and it comes back as 0s.
-            let is_zero = |delay: &str| delay != "Never" && !delay.contains(|c| matches!(c, '1'..='9'));
-            if disruption["consolidationPolicy"] != "WhenEmpty"
-                && !disruption["consolidateAfter"].as_str().is_none_or(is_zero)
-            {
-                lost.push(Path::of_keys("spec.disruption.consolidateAfter"));
-            }
-            lost
-        }
-        NODE_CLAIMS => Vec::from_iter(present("spec.terminationGracePeriod")),
-        EC2_NODE_CLASSES => Vec::from_iter(present("spec.kubelet")),
-        _ => Vec::new(),
-    }
-}
-
 /// Finds the objects that would lose a value on the way to v1beta1.
 pub fn dropped_values(cluster: &ClusterState, live: &Installed, effect: Effect) -> ObjectCheck {
     let (crd, losses) = (live.def.name.clone(), Losses::new(cluster, &live.def, "conversion to v1beta1".into()));
     ObjectCheck::each(live.def.resource("v1"), Reason::ValueWouldBeLost, effect, move |object| {
-        let lost = dropped(&crd, object);
-        if losses.unaccepted(lost.clone()).last() == Some(&Path::of_keys("spec.disruption.consolidateAfter")) {
-            return losses.problem_with(lost, "Remove the field, or for consolidateAfter set it to 0s");
+        let lost = losses.unaccepted(dropped::values(&crd, object));
+        match dropped::way_around(&crd, object, &lost) {
+            Some(way_around) => losses.problem_with(lost, &way_around),
+            // A NodeClaim's spec is immutable.
+            None => losses.problem(lost, |_| crd != NODE_CLAIMS),
         }
-        // A NodeClaim's spec is immutable.
-        losses.problem(lost, |_| crd != NODE_CLAIMS)
     })
 }
 

@@ -2,6 +2,7 @@
 
 pub(super) mod conversion;
 pub(super) mod crossing;
+mod dropped;
 mod history;
 pub(super) mod provider;
 pub(super) mod rules;

@@ -1,6 +1,6 @@
-//! The stand-in webhook of the quick tests, judged by the real one.
+//! The stand-in webhook of the quick tests and the operator's loss check, both judged by the real webhook.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use reqwest::Method;
 use support::*;
@@ -76,6 +76,55 @@ fn the_stand_in_converts_as_karpenter_does() {
         changes.sort();
         assert_eq!(changes, expected.trim().lines().collect::<Vec<_>>());
     }
+}
+
+/// Differences that lose nothing: a spelling, a family that the alias repeats, and an expiry that is the NodePool's.
+const DERIVED_AGAIN: [&str; 3] = [
+    "NodePool \"100-cpu-limit-limitcpu100\" spec.limits.cpu",
+    "EC2NodeClass \"family-and-alias\" spec.amiFamily",
+    "NodeClaim \"short-lived\" spec.expireAfter",
+];
+
+#[test]
+fn a_rollback_to_v1beta1_is_blocked_for_the_values_that_the_webhook_drops() {
+    let Some(releases) = Releases::aws() else { return };
+    let cluster = Cluster::start();
+    let karpenter = Karpenter::start_kubelet(&cluster, &releases);
+    cluster.install_crds(&releases, "0.37.0");
+    let _operator = cluster.operator(&releases).start();
+    karpenter.roll_out("1.0.8");
+    cluster.await_release(&releases, "1.0.8");
+    let pool = cluster.create(&objects::owning_node_pool());
+    eventually("Karpenter has seen the NodePool", || cluster.get(&path_of(&pool))["status"].is_object());
+
+    let mut dropped = BTreeSet::new();
+    for object in [releases.examples("1.0.14"), objects::v1()].concat() {
+        let stored = cluster.apply(&object, "tester");
+        let back = karpenter.convert(&karpenter.convert(&stored, &other_api_version(&stored)), text(&stored["apiVersion"]));
+        let title = format!("{} \"{}\"", text(&stored["kind"]), name_of(&stored));
+        dropped.extend(differences(&stored["spec"], &back["spec"]).keys().map(|path| format!("{title} spec{path}")));
+    }
+    dropped.retain(|value| !DERIVED_AGAIN.contains(&value.as_str()));
+
+    let rollback = ["--to", "0.37.8", "--allow-downgrade", "-o", "json"];
+    let plan = cluster.plan(&releases, &rollback).exits(3).json();
+    let (mut blocked, mut entries) = (BTreeSet::new(), Vec::new());
+    for blocker in items(&plan["blockers"]) {
+        assert_eq!(blocker["reason"], "ValueWouldBeLost", "{blocker}");
+        let paths = between(text(&blocker["message"]), " sets ", ", which").split(", ");
+        blocked.extend(paths.map(|path| format!("{} {path}", text(&blocker["object"]))));
+        entries.push(between(text(&blocker["remedy"]), "acceptLoss: [", "] (or"));
+    }
+    // A blocker names the field, and a difference each value in it.
+    let unblocked: Vec<_> = dropped.iter().filter(|value| !blocked.iter().any(|it| value.starts_with(it))).collect();
+    let needless: Vec<_> = blocked.iter().filter(|field| !dropped.iter().any(|it| it.starts_with(*field))).collect();
+    assert!(unblocked.is_empty() && needless.is_empty(), "not blocked: {unblocked:#?}, not dropped: {needless:#?}");
+
+    cluster.plan(&releases, &[&rollback[..], &["--accept-loss", &entries.join(",")]].concat()).succeeds();
+}
+
+fn between<'a>(text: &'a str, start: &str, end: &str) -> &'a str {
+    text.split_once(start).and_then(|(_, rest)| rest.split_once(end)).unwrap_or_else(|| panic!("{text}")).0
 }
 
 /// Conversion adds the first of these annotations, and removes the second.

@@ -44,6 +44,44 @@ fn nodes_launch_at_every_version_and_none_is_replaced() {
     karpenter.await_log(MARKED_AS_DRIFTED);
 }
 
+#[test]
+fn objects_that_are_stranded_under_a_later_release_come_back_whole() {
+    let Some(releases) = Releases::aws() else { return };
+    let cluster = Cluster::start();
+    let karpenter = Karpenter::start_kubelet(&cluster, &releases);
+    karpenter.install("0.37.0");
+    karpenter.create_node_class("v1beta1");
+    cluster.create_all(&node_pools());
+    karpenter.assert_launches_a_node("at-0-37", "lasting");
+    cluster.undeploy(&karpenter.workload("0.37.0"));
+    eventually("Karpenter has stopped", || karpenter.running_versions().is_empty());
+    let before = stored_objects(&cluster);
+
+    // Someone jumps by hand, and trims status.storedVersions when the API server refuses the new CRDs.
+    for version in ["1.0.8", "1.8.2"] {
+        for crd in releases.crds(version) {
+            cluster.apply(&crd, "tester");
+            if CORE_CRDS.contains(&name_of(&crd)) {
+                let trimmed = json!({"status": {"storedVersions": ["v1"]}});
+                cluster.patch(&format!("{}/status", crd_path(name_of(&crd))), &trimmed);
+            }
+        }
+    }
+    karpenter.deploy("1.8.2");
+    let _operator = cluster.operator(&releases).start();
+    assert_mentions(&cluster.await_blocked(KARPENTER, "ObjectsStranded"), &["v1beta1", "1.0.14"]);
+
+    karpenter.roll_out("1.0.8");
+    cluster.await_status(KARPENTER, "the rescue is over", |status| status.condition("Ready")["status"] == "True");
+    assert_stored_as_v1(&cluster, &before);
+
+    karpenter.roll_out("1.8.2");
+    cluster.await_release(&releases, "1.8.2");
+    assert_stored_as_v1(&cluster, &before);
+    karpenter.assert_launches_a_node("rescued", "lasting");
+    karpenter.assert_no_node_was_disrupted();
+}
+
 /// Each has values that v1 keeps in another place.
 fn node_pools() -> [Value; 2] {
     let lasting = json!({
