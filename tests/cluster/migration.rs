@@ -47,7 +47,9 @@ impl Fleet {
     pub fn assert_stored_as(&self, cluster: &Cluster, version: &str) {
         for (before, now) in self.then_and_now(cluster) {
             let group = text(&before["apiVersion"]).split('/').next().unwrap();
-            let mut expected = convert(before.clone(), &format!("{group}/{version}"));
+            // An object that is back in v1beta1 has been through v1, which respells its quantities.
+            let as_v1 = convert(before.clone(), &format!("{group}/v1"));
+            let mut expected = convert(as_v1, &format!("{group}/{version}"));
             take(&mut expected, "/metadata/managedFields");
             take(&mut expected, "/metadata/generation");
             // The newer schema's defaults may add to an object, so merging in what is expected must change nothing.
