@@ -99,8 +99,10 @@ fn a_rollback_to_v1beta1_is_blocked_for_the_values_that_the_webhook_drops() {
 
     let mut dropped = BTreeSet::new();
     for object in [releases.examples("1.0.14"), objects::v1()].concat() {
-        let stored = cluster.apply(&object, "tester");
-        let back = karpenter.convert(&karpenter.convert(&stored, &other_api_version(&stored)), text(&stored["apiVersion"]));
+        // One of upstream's examples has a misspelt field, which a create prunes and an apply refuses.
+        let stored = cluster.create(&object);
+        let back =
+            karpenter.convert(&karpenter.convert(&stored, &other_api_version(&stored)), text(&stored["apiVersion"]));
         let title = format!("{} \"{}\"", text(&stored["kind"]), name_of(&stored));
         dropped.extend(differences(&stored["spec"], &back["spec"]).keys().map(|path| format!("{title} spec{path}")));
     }

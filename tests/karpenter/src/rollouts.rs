@@ -69,7 +69,9 @@ fn nodes_launch_throughout_an_upgrade_to_v1_that_helm_rolls_back() {
     let mut helm = cluster.command(Helm::V3.program());
     helm.args(["upgrade", "karpenter", &chart.path(), "-n", NAMESPACE, "--atomic", "--timeout=30s"]);
     let mut helm = Daemon::spawn(&mut helm, cluster.fresh_path("helm.log"), 20);
-    eventually("the CRDs have v1", || CORE_CRDS.iter().all(|crd| items(&cluster.crd(crd)["spec"]["versions"]).len() == 2));
+    eventually("the CRDs have v1", || {
+        CORE_CRDS.iter().all(|crd| items(&cluster.crd(crd)["spec"]["versions"]).len() == 2)
+    });
     for launch in 0.. {
         karpenter.assert_launches_a_node(&format!("during-{launch}"), "default");
         if !helm.is_running() {

@@ -129,7 +129,8 @@ impl<'a> Karpenter<'a> {
         let deletions = self.requests.matching(|request| {
             request.verb == "delete" && ["nodeclaims", "nodes"].contains(&request.resource.as_str())
         });
-        assert_eq!(deletions, []);
+        let is_about_one = |line: &&str| deletions.iter().any(|request| line.contains(&request.name));
+        assert!(deletions.is_empty(), "{deletions:?}\n{}", log.lines().filter(is_about_one).collect::<Vec<_>>().join("\n"));
     }
 }
 
