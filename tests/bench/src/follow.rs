@@ -113,7 +113,7 @@ impl<'a> Upgrade<'a> {
 }
 
 pub fn beside_peers(releases: &Releases) {
-    // The first goes to the next minor, which the operator dry-runs ahead of time. The second it does not foresee.
+    // The first goes to the next minor, which the operator fetches ahead of time. The second it does not foresee.
     for pair in [["1.8.0", "1.9.0"], ["1.7.0", "1.11.1"]] {
         let cluster = Cluster::start();
         cluster.install_operator_without_guards();

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod follow;
+mod large;
 mod measure;
 mod migrate;
 mod rest;
@@ -13,11 +14,12 @@ use support::Releases;
 
 type Part = (&'static str, fn(&Releases));
 
-const PARTS: [Part; 6] = [
+const PARTS: [Part; 7] = [
     ("follow", follow::beside_peers),
     ("scale", follow::among_many_objects),
     ("migrate", migrate::run),
     ("rest", rest::run),
+    ("large", large::run),
     ("sources", sources::run),
     ("throttled", throttled::run),
 ];

@@ -130,7 +130,11 @@ impl<'a> Karpenter<'a> {
             request.verb == "delete" && ["nodeclaims", "nodes"].contains(&request.resource.as_str())
         });
         let is_about_one = |line: &&str| deletions.iter().any(|request| line.contains(&request.name));
-        assert!(deletions.is_empty(), "{deletions:?}\n{}", log.lines().filter(is_about_one).collect::<Vec<_>>().join("\n"));
+        assert!(
+            deletions.is_empty(),
+            "{deletions:?}\n{}",
+            log.lines().filter(is_about_one).collect::<Vec<_>>().join("\n")
+        );
     }
 }
 
