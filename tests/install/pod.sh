@@ -124,7 +124,9 @@ expect_in_sync 1.9.0
 step "The Pod resolves a name and trusts a private CA"
 kubectl patch crdsync karpenter --type=merge \
   -p '{"spec": {"source": {"url": "https://kubernetes.default.svc:'"${API_PORT:-443}"'/{version}.yaml"}}}' >/dev/null
-expect SourceUnauthorized reason
+turned_away() { sync_status '.warnings[?(@.reason=="SourceFailing")].message' | grep -cE 'answered 40[13]'; }
+expect 1 turned_away
+expect InSync reason
 expect "0 0" pods '.status.containerStatuses[0].restartCount'
 
 helm uninstall "$name" -n "$name" >/dev/null

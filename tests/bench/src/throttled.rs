@@ -55,4 +55,15 @@ pub fn run(releases: &Releases) {
     }
     table.print("One pull a second", false);
     println!("\nThe most pulls that `sync` made: {most_pulls}.");
+    at_rest_after_a_cloud_login(&cluster, &registry, releases);
+}
+
+/// The most that a source adds to the memory at rest: the public CA roots, TLS, and the login to AWS.
+fn at_rest_after_a_cloud_login(cluster: &Cluster, registry: &Registry, releases: &Releases) {
+    cluster.remove_crds();
+    let hosted = Hosted::start(Profile::PullThroughCache, registry, seconds(3600));
+    let operator = hosted.cli(cluster, "run").env("SSL_CERT_DIR", "/etc/ssl/certs").start();
+    cluster.await_crds(releases, WANTED);
+    std::thread::sleep(seconds(70));
+    println!("At rest after a login to ECR: {:.1} MiB resident.", memory_mib(&operator, "VmRSS"));
 }
