@@ -15,6 +15,7 @@ fn nodes_launch_at_every_version_and_none_is_replaced() {
     karpenter.create_node_class("v1beta1");
     cluster.create_all(&node_pools());
     cluster.create_all(&releases.examples("0.37.0"));
+    karpenter.await_garbage_collector();
     karpenter.assert_launches_a_node("lasting-at-0-37", "lasting");
     karpenter.assert_launches_a_node("weekly-at-0-37", "weekly");
     let _operator = cluster.operator(&releases).start();
@@ -52,6 +53,7 @@ fn objects_that_are_stranded_under_a_later_release_come_back_whole() {
     karpenter.install("0.37.0");
     karpenter.create_node_class("v1beta1");
     cluster.create_all(&node_pools());
+    karpenter.await_garbage_collector();
     karpenter.assert_launches_a_node("at-0-37", "lasting");
     cluster.undeploy(&karpenter.workload("0.37.0"));
     eventually("Karpenter has stopped", || karpenter.running_versions().is_empty());

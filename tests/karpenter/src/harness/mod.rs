@@ -120,6 +120,15 @@ impl<'a> Karpenter<'a> {
         eventually(&format!("Karpenter logs {phrase:?}"), || self.log().contains(phrase));
     }
 
+    /// Waits until the garbage collector watches Karpenter's v1beta1 objects, as it does in any cluster that is not new.
+    /// Until then it keeps asking for each Node's owner, and takes the 404 of a version that has just gone for a deletion.
+    #[track_caller]
+    pub fn await_garbage_collector(&self) {
+        let path = path_of(&self.cluster.create(&node_pool("v1beta1", "collected")));
+        self.cluster.delete(&format!("{path}?propagationPolicy=Foreground"));
+        eventually("the garbage collector has seen a NodePool", || !self.cluster.exists(&path));
+    }
+
     /// At no time so far has Karpenter marked a NodeClaim as drifted, or deleted a NodeClaim or a Node.
     #[track_caller]
     pub fn assert_no_node_was_disrupted(&self) {
