@@ -5,8 +5,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use support::*;
 
-use crate::proxy::*;
-
 #[test]
 fn restarts_and_broken_watches_are_outlasted() {
     let (cluster, releases) = (Cluster::without_guards(), Releases::samples());

@@ -2,8 +2,6 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-mod proxy;
-
 mod api_server;
 mod hostile_input;
 mod pruning;

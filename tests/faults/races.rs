@@ -2,8 +2,6 @@
 
 use support::*;
 
-use crate::proxy::*;
-
 fn is_dry_run(request: &Request) -> bool {
     request.target.contains("dryRun=")
 }

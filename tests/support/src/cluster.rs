@@ -66,13 +66,20 @@ impl Cluster {
     }
 
     pub fn start_api_server(&self) {
+        *self.api_server.lock().unwrap() = Some(self.spawn_api_server(&self.api, &[], "kube-apiserver.log"));
+    }
+
+    /// Starts an API server, and waits until it answers `api`. Its own flags outrank the cluster's.
+    pub(super) fn spawn_api_server(&self, api: &Api, own_flags: &[String], log: &str) -> Daemon {
+        let name = |flag: &str| flag.split('=').next().map(str::to_owned);
+        let shared_flags = self.flags.iter().filter(|flag| own_flags.iter().all(|own| name(own) != name(flag)));
         let mut command = isolated(kubernetes_tool("kube-apiserver"), self.folder());
         // Trades memory for processor time, which is what a test run is short of.
-        command.args(&self.flags).env("GOGC", "300");
-        let mut server = Daemon::spawn(&mut command, self.folder().join("kube-apiserver.log"), 8);
+        command.args(shared_flags).args(own_flags).env("GOGC", "300");
+        let mut server = Daemon::spawn(&mut command, self.folder().join(log), 8);
         let probes = ["/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system"];
-        server.await_ready("the API server is ready", || probes.iter().all(|path| self.try_get(path).is_ok()));
-        *self.api_server.lock().unwrap() = Some(server);
+        server.await_ready("the API server is ready", || probes.iter().all(|path| api.try_get(path).is_ok()));
+        server
     }
 
     pub fn stop_api_server(&self) {

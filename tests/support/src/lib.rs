@@ -12,19 +12,23 @@
 
 mod api;
 mod audit;
+mod balancer;
 mod chart;
 mod cluster;
 mod conversion;
 mod crds;
 mod crdsync;
 mod etcd;
+mod etcd_relay;
 mod net;
 mod objects;
 mod operator;
 mod pki;
 mod process;
+mod proxy;
 mod registry;
 mod releases;
+mod second_server;
 mod server;
 mod stage;
 mod tools;
@@ -36,7 +40,7 @@ mod workload;
 pub use serde_json::{Value, json};
 
 pub use self::{
-    api::*, audit::*, chart::*, cluster::*, conversion::*, crds::*, crdsync::*, net::*, objects::*, operator::*,
-    pki::*, process::*, registry::*, releases::*, server::*, stage::*, tools::*, wait::*, webhook::*, widgets::*,
-    workload::*,
+    api::*, audit::*, balancer::*, chart::*, cluster::*, conversion::*, crds::*, crdsync::*, net::*, objects::*,
+    operator::*, pki::*, process::*, proxy::*, registry::*, releases::*, second_server::*, server::*, stage::*,
+    tools::*, wait::*, webhook::*, widgets::*, workload::*,
 };

@@ -1,6 +1,7 @@
 //! Child processes: those that run to an end, and those that serve until they are dropped.
 
 use std::{
+    collections::BTreeSet,
     env,
     fs::{self, OpenOptions},
     path::{Path, PathBuf},
@@ -56,6 +57,14 @@ impl Outcome {
     pub fn mentions(self, phrases: &[&str]) -> Self {
         assert_mentions(&self.text(), phrases);
         self
+    }
+
+    /// The entries of `spec.acceptLoss` that its messages offer, sorted.
+    pub fn entries_to_accept(&self) -> Vec<String> {
+        let text = self.text();
+        let lists = text.split("spec.acceptLoss: [").skip(1).filter_map(|rest| rest.split("] (or ").next());
+        let entries: BTreeSet<_> = lists.flat_map(|list| list.split(", ")).map(String::from).collect();
+        entries.into_iter().collect()
     }
 
     #[track_caller]

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, RwLock};
 
 use rustls::{ServerConnection, StreamOwned};
-use support::*;
+
+use super::*;
 
 pub enum Fate {
     Pass,
@@ -41,8 +42,13 @@ pub struct Proxy {
 
 impl Proxy {
     pub fn start(cluster: &Cluster) -> Self {
+        Self::in_front_of(cluster, vec![cluster.url.clone()])
+    }
+
+    /// Sends each request to the next of these API servers of the cluster.
+    pub(super) fn in_front_of(cluster: &Cluster, upstreams: Vec<String>) -> Self {
         let state = Arc::<State>::default();
-        let (shared, tls, upstream) = (state.clone(), cluster.identity.server_config(), cluster.url.clone());
+        let (shared, tls, turn) = (state.clone(), cluster.identity.server_config(), AtomicUsize::new(0));
         let client = http_client(Some(&cluster.identity.ca));
         let server = Server::accept_at(([127, 0, 0, 1], free_port()).into(), move |stream| {
             let mut stream = BufReader::new(StreamOwned::new(ServerConnection::new(tls.clone()).unwrap(), stream));
@@ -51,8 +57,9 @@ impl Proxy {
                 let rule = shared.rule.read().unwrap().clone();
                 let fate = rule.map_or(Fate::Pass, |rule| rule(&request));
                 shared.faults.fetch_add(usize::from(!matches!(fate, Fate::Pass)), Ordering::SeqCst);
+                let upstream = &upstreams[turn.fetch_add(1, Ordering::SeqCst) % upstreams.len()];
                 match fate {
-                    Fate::Pass => relay(&shared, &request, forward(&client, &upstream, &request)?, stream.get_mut())?,
+                    Fate::Pass => relay(&shared, &request, forward(&client, upstream, &request)?, stream.get_mut())?,
                     Fate::Refuse(status) => {
                         let (code, body) = (&status["code"], status.to_string());
                         let head = format!(
@@ -61,7 +68,7 @@ impl Proxy {
                         );
                         stream.get_mut().write_all(format!("{head}\r\n\r\n{body}").as_bytes())?;
                     }
-                    Fate::LoseAnswer => return forward(&client, &upstream, &request).map(drop),
+                    Fate::LoseAnswer => return forward(&client, upstream, &request).map(drop),
                     Fate::Ignore => return io::copy(&mut stream, &mut io::sink()).map(drop),
                 }
             }
