@@ -73,6 +73,10 @@ impl ApiError {
 }
 
 fn classify(status: &Status, retry_after: Option<Duration>) -> Failure {
+    // A webhook chooses its own code, reason and words, which may look like any other failure.
+    if status.message.starts_with("admission webhook ") {
+        return Failure::Rejected;
+    }
     // For these three the server gives no reason and no cause, only words.
     if status.code >= 429 {
         if let Some((_, rest)) = status.message.split_once("convert CR from an invalid group/version: ") {
