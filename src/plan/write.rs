@@ -287,7 +287,7 @@ impl Write {
 pub fn undone(crd: &str, cause: &str) -> Finding {
     let remedy = format!(
         "Fix the cause; the write is tried again when the release, the CRD or the Deployment changes, or after \
-         kubectl annotate crd {crd} {}-",
+         `kubectl annotate crd {crd} {}-`",
         records::UNDONE
     );
     Finding::about(

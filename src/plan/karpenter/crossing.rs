@@ -57,7 +57,7 @@ fn leftover_webhooks(snapshot: &Snapshot) -> Result<Vec<Finding>, Need> {
     let all = snapshot.facts.admission_webhooks.as_ref().ok_or(Need::AdmissionWebhooks)?;
     let finding = |(kind, name): &(String, String)| {
         let predicate = "is left over from 0.x; nothing serves it from 1.0 on, so writes to Karpenter's objects fail, and migration with them";
-        let remedy = format!("Once the 0.x pods are gone, run: kubectl delete {} {name}", kind.to_lowercase());
+        let remedy = format!("Once the 0.x pods are gone, run `kubectl delete {} {name}`", kind.to_lowercase());
         Finding::about(Reason::LeftoverWebhook, &named(kind, None, name), predicate, remedy)
     };
     Ok(all.iter().filter(|(_, name)| is_leftover(name)).map(finding).collect())
