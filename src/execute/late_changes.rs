@@ -9,6 +9,7 @@ use futures::future::{join_all, try_join_all};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::changed;
+use super::servers::SWITCHING;
 use crate::cluster::{ApiError, Change, Cluster, Failure, Watch};
 use crate::model::finding::{Finding, Result};
 use crate::observe::scan::{last_write, list_of};
@@ -52,6 +53,8 @@ impl<'a> LateChanges<'a> {
             let write = written.iter().find(|write| write.def.name == scan.resource.crd_name())?;
             let objects =
                 if write.def.serves(&scan.resource.version) { scan.resource.clone() } else { write.def.objects()? };
+            // Until its handlers have switched, the server still takes values by the old schema.
+            tokio::time::sleep(SWITCHING).await;
             let last = last_write(cluster, &objects).await.unwrap_or(u64::MAX);
             let deadline = Instant::now() + PATIENCE;
             // The server ends the watch soon after it has let go of the old schema.

@@ -14,8 +14,10 @@ use crate::cluster::{ApiError, Call, Cluster, Failure};
 use crate::model::crd::path::{self, Path};
 use crate::model::crd::{Installed, items, managed_fields};
 use crate::model::finding::{Finding, Reason, named};
+use crate::model::progress::{Listener, Progress};
 use crate::model::resource::{Metadata, ReadFailure, Resource, Revision, revision};
 use crate::plan::Losses;
+use crate::plan::check::AcceptedLosses;
 
 /// For an object that its controller keeps writing to.
 const TRIES: usize = 8;
@@ -44,6 +46,8 @@ pub struct Rewriter<'a> {
     has_status: bool,
     status_may_be_mutated: bool,
     losses: Losses,
+    accepted_losses: RefCell<AcceptedLosses>,
+    listener: Listener<'a>,
     /// The server has been seen to erase an object's `managedFields`.
     is_erasing: Cell<bool>,
     /// The revisions that objects had after our writes.
@@ -66,6 +70,8 @@ impl<'a> Rewriter<'a> {
             status_may_be_mutated,
             losses: Losses::new(executor.snapshot, &live.def, "a mutating webhook that its rewrite sets off".into())
                 .by_change(),
+            accepted_losses: RefCell::default(),
+            listener: executor.listener,
             is_erasing: Cell::new(false),
             written: RefCell::default(),
         })
@@ -162,12 +168,13 @@ impl<'a> Rewriter<'a> {
                 metadata.retain(|key, _| key != "managedFields" && key != "generation");
             }
             let way_around = "Exempt the object from that webhook";
-            return match self.losses.problem_with(path::changed(&before, &after, &Path::default()), way_around) {
-                Some(problem) => {
-                    Err(NotRewritten::WouldChange(problem.about(Reason::ValueWouldBeLost, &self.title(object))))
-                }
-                None => Ok(()),
-            };
+            let problem = self.losses.problem_with(path::changed(&before, &after, &Path::default()), way_around);
+            match problem.map(|problem| problem.about(Reason::ValueWouldBeLost, &self.title(object))) {
+                Some(notice) if notice.reason == Reason::LossAccepted => self.accepted_losses.borrow_mut().add(notice),
+                Some(finding) => return Err(NotRewritten::WouldChange(finding)),
+                None => {}
+            }
+            return Ok(());
         }
         Err(NotRewritten::Refused("it keeps changing".into()))
     }
@@ -204,6 +211,15 @@ impl<'a> Rewriter<'a> {
 
     fn merge(&self, object: &ObjectMeta, patch: &Value) -> Call {
         self.objects.merge(object.name.as_deref().unwrap_or_default(), patch).within(object.namespace.as_deref())
+    }
+}
+
+/// However its work ends, the values that it has let go are told.
+impl Drop for Rewriter<'_> {
+    fn drop(&mut self) {
+        for notice in self.accepted_losses.get_mut().notices(&self.objects.kind) {
+            (self.listener)(Progress::LossAccepted(notice));
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! What is happening during a pass, for a terminal, a log or an Event.
 
+use super::finding::Finding;
 use super::version::Version;
 
 #[derive(Clone, Debug)]
@@ -25,6 +26,8 @@ pub enum Progress {
         crd: String,
         objects: usize,
     },
+    /// A rewrite has changed a value that the user gave up.
+    LossAccepted(Finding),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

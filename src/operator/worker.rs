@@ -169,7 +169,7 @@ impl Worker {
             Progress::Migrating { crd, done, total } => {
                 activity.migration.replace(Some(MigrationProgress { crd, done: done as i64, total: total as i64 }));
             }
-            Progress::Migrated { .. } | Progress::ManagedFieldsFixed { .. } => {}
+            Progress::Migrated { .. } | Progress::ManagedFieldsFixed { .. } | Progress::LossAccepted(_) => {}
         }
     }
 

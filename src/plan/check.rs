@@ -18,14 +18,22 @@ const NAMED: usize = 10;
 pub struct Problem {
     predicate: String,
     remedy: String,
+    is_accepted: bool,
 }
 
 impl Problem {
     pub fn new(predicate: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { predicate: predicate.into(), remedy: remedy.into() }
+        Self { predicate: predicate.into(), remedy: remedy.into(), is_accepted: false }
+    }
+
+    /// A loss that `spec.acceptLoss` allows. The object passes its check, and is named in a notice.
+    pub fn accepted_loss(predicate: String) -> Self {
+        let remedy = "Remove the entry once the change is done, so that it allows no later loss";
+        Self { is_accepted: true, ..Self::new(predicate, remedy) }
     }
 
     pub fn about(self, reason: Reason, object: &str) -> Finding {
+        let reason = if self.is_accepted { Reason::LossAccepted } else { reason };
         Finding::about(reason, object, self.predicate, self.remedy)
     }
 }
@@ -125,14 +133,21 @@ impl ObjectCheck {
         Self { intermediate_versions, ..self }
     }
 
-    fn test(&self, object: &Value) -> Option<Problem> {
+    fn problem(&self, object: &Value) -> Option<Problem> {
         self.compiled.borrow_mut().get_or_insert_with(&self.compile)(object)
+    }
+
+    fn test(&self, object: &Value) -> Option<Problem> {
+        self.problem(object).filter(|problem| !problem.is_accepted)
+    }
+
+    fn finding(&self, problem: Problem, object: &Value) -> Finding {
+        problem.about(self.reason, &self.resource.title(object)).via(self.intermediate_versions.clone())
     }
 
     /// The finding for an object that fails.
     pub fn examine(&self, object: &Value) -> Option<Finding> {
-        let finding = self.test(object)?.about(self.reason, &self.resource.title(object));
-        Some(finding.via(self.intermediate_versions.clone()))
+        Some(self.finding(self.test(object)?, object))
     }
 }
 
@@ -147,6 +162,34 @@ pub struct CheckResult {
     pub findings: Vec<Finding>,
     /// How many objects failed.
     pub count: usize,
+    pub accepted_losses: AcceptedLosses,
+}
+
+/// The objects that lose values which the user has given up.
+#[derive(Default)]
+pub struct AcceptedLosses {
+    named: Vec<Finding>,
+    count: usize,
+}
+
+impl AcceptedLosses {
+    pub fn add(&mut self, notice: Finding) {
+        self.count += 1;
+        if self.count <= NAMED {
+            self.named.push(notice);
+        }
+    }
+
+    pub fn notices(&self, kind: &str) -> Vec<Finding> {
+        self.named.iter().cloned().chain(the_rest(&self.named, self.count, kind)).collect()
+    }
+}
+
+/// Counts the objects that are not named.
+fn the_rest(named: &[Finding], count: usize, kind: &str) -> Option<Finding> {
+    let last = named.last().filter(|_| count > NAMED)?;
+    let message = format!("The same holds for {} more of kind {kind}", count - NAMED);
+    Some(Finding::new(last.reason, message, last.remedy.clone()))
 }
 
 /// The answers to all checks of one resource, from one list.
@@ -164,7 +207,9 @@ pub struct Scan {
 
 impl Scan {
     pub fn new(resource: Resource, checks: Vec<Rc<ObjectCheck>>) -> Self {
-        let results = checks.into_iter().map(|check| CheckResult { check, findings: Vec::new(), count: 0 }).collect();
+        let unanswered =
+            |check| CheckResult { check, findings: Vec::new(), count: 0, accepted_losses: AcceptedLosses::default() };
+        let results = checks.into_iter().map(unanswered).collect();
         Self { resource, results, objects: 0, failure: None, holds_to: Cell::new(None), first_name: None }
     }
 
@@ -190,32 +235,33 @@ impl Scan {
         if self.first_name.is_none() {
             self.first_name = object["metadata"]["name"].as_str().map(str::to_owned);
         }
-        for CheckResult { check, findings, count } in &mut self.results {
+        for CheckResult { check, findings, count, accepted_losses } in &mut self.results {
             if check.scope == Scope::FirstObject && *count > 0 {
                 continue;
             }
-            if let Some(finding) = check.examine(object) {
-                *count += 1;
-                if *count <= NAMED {
-                    findings.push(finding);
+            match check.problem(object) {
+                Some(problem) if problem.is_accepted => accepted_losses.add(check.finding(problem, object)),
+                Some(problem) => {
+                    *count += 1;
+                    if *count <= NAMED {
+                        findings.push(check.finding(problem, object));
+                    }
                 }
+                None => {}
             }
         }
     }
 
     pub fn finish(&mut self, failure: Option<ReadFailure>) {
         let kind = &self.resource.kind;
-        for CheckResult { check, findings, count } in &mut self.results {
-            if let Some(last) = findings.last().filter(|_| *count > NAMED) {
-                let message = format!("The same holds for {} more of kind {kind}", *count - NAMED);
-                findings.push(Finding::new(check.reason, message, last.remedy.clone()));
-            }
+        for CheckResult { check, findings, count, .. } in &mut self.results {
+            findings.extend(the_rest(findings, *count, kind));
             // Only a stored object can fail conversion, so that failure shows that there is one.
             let shows_an_object = matches!(failure, Some(ReadFailure::Conversion { .. }));
             if shows_an_object
                 && check.scope == Scope::FirstObject
                 && *count == 0
-                && let Some(Problem { predicate, remedy }) = check.test(&Value::Null)
+                && let Some(Problem { predicate, remedy, .. }) = check.test(&Value::Null)
             {
                 let message = format!("At least one {kind}, which cannot be read just now, {predicate}");
                 findings.push(Finding::new(check.reason, message, remedy).via(check.intermediate_versions.clone()));

@@ -78,6 +78,7 @@ impl Draft {
 impl Findings {
     pub fn add_results(&mut self, scan: &Scan) {
         for result in &scan.results {
+            add_new(&mut self.notices, result.accepted_losses.notices(&scan.resource.kind));
             let list = match result.check.effect {
                 Effect::BlockWrites | Effect::GuardWrite | Effect::BlockMigration => &mut self.blockers,
                 Effect::Fault => &mut self.faults,

@@ -72,6 +72,7 @@ pub struct Losses {
     verb: &'static str,
     /// What deleting such an object costs.
     deletion_costs: &'static str,
+    has_status_subresource: bool,
 }
 
 impl Losses {
@@ -83,6 +84,7 @@ impl Losses {
             cause,
             verb: "erase",
             deletion_costs,
+            has_status_subresource: true,
         }
     }
 
@@ -91,12 +93,8 @@ impl Losses {
         Self { verb: "change", ..self }
     }
 
-    fn split(&self, lost: Vec<Path>) -> (Vec<Path>, Vec<Path>) {
-        lost.into_iter().partition(|path| path.is_accepted(&self.kind, &self.accepted))
-    }
-
-    pub fn unaccepted(&self, lost: Vec<Path>) -> Vec<Path> {
-        self.split(lost).1
+    pub fn unaccepted(&self, lost: &[Path]) -> Vec<Path> {
+        lost.iter().filter(|path| !path.is_accepted(&self.kind, &self.accepted)).cloned().collect()
     }
 
     pub fn how_to_accept(&self, lost: &[Path]) -> String {
@@ -105,13 +103,13 @@ impl Losses {
         format!("give the value up with spec.acceptLoss: [{}] (or --accept-loss)", entries.join(", "))
     }
 
-    /// The problem of an object that would lose values which were not given up. `is_removable` says whether the API
-    /// server would accept an edit that removes one.
+    /// The problem of an object that would lose these values. `is_removable` says whether the API server would accept
+    /// an edit that removes one.
     pub fn problem(&self, lost: Vec<Path>, is_removable: impl Fn(&Path) -> bool) -> Option<Problem> {
-        let lost = self.unaccepted(lost);
-        let way_around = if !lost.iter().all(is_removable) {
+        let unaccepted = self.unaccepted(&lost);
+        let way_around = if !unaccepted.iter().all(is_removable) {
             format!("The field cannot be removed, so delete the object{}", self.deletion_costs)
-        } else if lost.iter().any(Path::is_in_status) {
+        } else if self.has_status_subresource && unaccepted.iter().any(Path::is_in_status) {
             "Remove the field, one under status with kubectl edit --subresource=status".into()
         } else {
             "Remove the field".into()
@@ -121,15 +119,15 @@ impl Losses {
 
     /// The same with another way around the loss than removing the field.
     pub fn problem_with(&self, lost: Vec<Path>, way_around: &str) -> Option<Problem> {
-        let lost = self.unaccepted(lost);
-        let predicate = format!("sets {}, which {} would {}", listed(&lost)?, self.cause, self.verb);
-        Some(Problem::new(predicate, format!("{way_around}, or {}", self.how_to_accept(&lost))))
+        let unaccepted = self.unaccepted(&lost);
+        let Some(paths) = listed(&unaccepted) else { return self.accepted("loses", &lost) };
+        let predicate = format!("sets {paths}, which {} would {}", self.cause, self.verb);
+        Some(Problem::new(predicate, format!("{way_around}, or {}", self.how_to_accept(&unaccepted))))
     }
 
-    /// Names the values that an object loses because they were given up.
-    pub fn accepted(&self, lost: Vec<Path>) -> Option<Problem> {
-        let predicate = format!("loses {} to {}, as spec.acceptLoss allows", listed(&self.split(lost).0)?, self.cause);
-        Some(Problem::new(predicate, "Remove the entry once the change is done, so that it allows no later loss"))
+    fn accepted(&self, loses: &str, lost: &[Path]) -> Option<Problem> {
+        let predicate = format!("{loses} {} to {}, as spec.acceptLoss allows", listed(lost)?, self.cause);
+        Some(Problem::accepted_loss(predicate))
     }
 }
 
@@ -137,30 +135,32 @@ pub fn listed(paths: &[Path]) -> Option<String> {
     first_few(paths.iter().map(Path::to_string).collect(), ", ")
 }
 
-/// The checks for a passage that objects will really go through.
-pub fn of_passage(live: &Installed, passage: &Passage, losses: &Losses, effect: Effect) -> Vec<ObjectCheck> {
+/// The check for a passage that objects will really go through.
+pub fn of_passage(live: &Installed, passage: &Passage, losses: &Losses, effect: Effect) -> Option<ObjectCheck> {
     if !live.def.serves(&passage.from.version) {
-        return unreadable(live, passage, losses, effect).into_iter().collect();
+        return unreadable(live, passage, losses, effect);
     }
-    let (blocking, telling) = (losses.clone(), losses.clone());
-    let Some(blocks) = passage.check(Reason::ValueWouldBeLost, effect, move |narrowing, lost| {
-        blocking.problem(lost, |path| !narrowing.forbids_removing(path))
-    }) else {
-        return Vec::new();
-    };
-    let mut checks = vec![blocks];
-    if !losses.accepted.is_empty() {
-        checks.extend(passage.check(Reason::LossAccepted, Effect::Notice, move |_, lost| telling.accepted(lost)));
-    }
-    checks
+    let has_status_subresource = live.def.version(&passage.from.version).is_some_and(|version| version.has_status());
+    let losses = Losses { has_status_subresource, ..losses.clone() };
+    passage.check(Reason::ValueWouldBeLost, effect, move |narrowing, lost| {
+        if let Some(path) = lost.iter().find(|path| narrowing.breaks_reading(path)) {
+            let predicate = format!("sets {path} to what is no object, so {} would make it unreadable", losses.cause);
+            return Some(Problem::new(predicate, "Remove the field or make it an object; it cannot be given up"));
+        }
+        losses.problem(lost, |path| !narrowing.forbids_removing(path))
+    })
 }
 
 /// What cannot be read cannot be checked, so any object counts as one that holds the values.
 fn unreadable(live: &Installed, passage: &Passage, losses: &Losses, effect: Effect) -> Option<ObjectCheck> {
-    let (places, version) = (losses.unaccepted(passage.narrowing()?.places), &passage.from.version);
+    let (all_places, version) = (passage.narrowing()?.places, &passage.from.version);
+    let places = losses.unaccepted(&all_places);
+    let Some(paths) = listed(&places) else {
+        let accepted = losses.accepted(&format!("and any other that is stored as {version} may lose"), &all_places)?;
+        return ObjectCheck::any(live, Reason::LossAccepted, Effect::Notice, accepted);
+    };
     let predicate = format!(
-        "may be stored as {version}, which is not served, and may then set {}, which {} would erase",
-        listed(&places)?,
+        "may be stored as {version}, which is not served, and may then set {paths}, which {} would erase",
         losses.cause
     );
     let index = live.def.versions.iter().position(|one| one.name == *version)?;

@@ -86,6 +86,10 @@ fn checks(snapshot: &Snapshot, live: &Installed) -> Vec<ObjectCheck> {
     let losses = Losses::new(snapshot, &live.def, format!("its migration to {storage}"));
     let mut checks = Vec::new();
     for version in live.def.versions.iter().map(|version| version.name.as_str()).filter(|name| *name != storage) {
+        // It could not be checked, and it need not be: we have moved every object out, and none can be written through it.
+        if !live.def.serves(version) && !live.lists_as_stored(version) && live.whole_proof().is_some() {
+            continue;
+        }
         let status = if is_later(storage, version) { StatusValues::MayGo } else { StatusValues::Count };
         let passage = Passage { from: Schema::of(&live.def, version), to: Schema::of(&live.def, storage), status };
         checks.extend(loss::of_passage(live, &passage, &losses, Effect::BlockMigration));

@@ -30,6 +30,7 @@ pub fn event_for(progress: &Progress) -> Option<(&'static str, String)> {
             "ObjectsMigrated",
             format!("Migrated {} of {crd}; only {storage} is stored now.", counted(*objects, "object")),
         )),
+        Progress::LossAccepted(notice) => Some((notice.reason.as_str(), notice.to_string())),
         Progress::ManagedFieldsFixed { crd, objects } => {
             Some(("OwnersMended", format!("Fixed managedFields on {} of {crd}.", counted(*objects, "object"))))
         }

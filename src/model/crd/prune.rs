@@ -108,6 +108,17 @@ impl Narrowing {
         lost
     }
 
+    /// Whether a lost value would not just go, but fail every read of its object, and so every list. The server does
+    /// that for an embedded resource whose `metadata` is no object.
+    pub fn breaks_reading(&self, lost: &Path) -> bool {
+        let Some((Step::Key(key), parents)) = lost.0.split_last() else { return false };
+        let parent = parents.iter().try_fold(Node::root(&self.new), |node, step| match step {
+            Step::Key(key) => node.field(key),
+            Step::Index(_) | Step::Item => Some(node.item()),
+        });
+        key == "metadata" && parent.is_some_and(|parent| parent.resource)
+    }
+
     /// Whether the old schema is likely to refuse an edit that removes the value: it is required, or a rule on the
     /// way to it compares with the old value.
     pub fn forbids_removing(&self, path: &Path) -> bool {

@@ -15,8 +15,8 @@ use crate::plan::{ClusterState, Snapshot};
 pub fn dropped_values(cluster: &ClusterState, live: &Installed, effect: Effect) -> ObjectCheck {
     let (crd, losses) = (live.def.name.clone(), Losses::new(cluster, &live.def, "conversion to v1beta1".into()));
     ObjectCheck::each(live.def.resource("v1"), Reason::ValueWouldBeLost, effect, move |object| {
-        let lost = losses.unaccepted(dropped::values(&crd, object));
-        match dropped::way_around(&crd, object, &lost) {
+        let lost = dropped::values(&crd, object);
+        match dropped::way_around(&crd, object, &losses.unaccepted(&lost)) {
             Some(way_around) => losses.problem_with(lost, &way_around),
             // A NodeClaim's spec is immutable.
             None => losses.problem(lost, |_| crd != NODE_CLAIMS),

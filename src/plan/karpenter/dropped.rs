@@ -78,7 +78,8 @@ fn of_disruption(disruption: &Value) -> Vec<Path> {
     }
     // Under this policy v1beta1 has no delay, and it comes back as 0s.
     let is_zero = |delay: &str| delay != "Never" && !delay.contains(|c| matches!(c, '1'..='9'));
-    if disruption["consolidationPolicy"] != "WhenEmpty" && !disruption["consolidateAfter"].as_str().is_none_or(is_zero) {
+    if disruption["consolidationPolicy"] != "WhenEmpty" && !disruption["consolidateAfter"].as_str().is_none_or(is_zero)
+    {
         lost.push(Path::of_keys(CONSOLIDATE_AFTER));
     }
     lost

@@ -102,8 +102,7 @@ fn where_content_does_not_tell_a_few_releases_are_asked_for() {
 
 #[test]
 fn new_crds_join_the_helm_release_that_is_there() {
-    let owner =
-        |world: &World| world.installed[OTHERS]["metadata"]["annotations"]["meta.helm.sh/release-name"].clone();
+    let owner = |world: &World| world.installed[OTHERS]["metadata"]["annotations"]["meta.helm.sh/release-name"].clone();
     assert_eq!(owner(&World::settled_at("1.7.0")), "karpenter-crd");
     let annotations = json!({"meta.helm.sh/release-name": "crds", "meta.helm.sh/release-namespace": "infra"});
     let owned =

@@ -64,8 +64,7 @@ pub fn pools_of(release: &str) -> Value {
 pub const RELEASES: [&str; 7] = ["0.37.0", "0.37.8", "1.0.14", "1.1.0", "1.7.0", "1.7.1", "1.8.0"];
 
 fn release(version: &str) -> Rc<Release> {
-    let defs =
-        [pools_of(version), crd(OTHERS, &["v1"], &[])].map(|crd| Definition::new(crd, Dialect::LATEST).unwrap());
+    let defs = [pools_of(version), crd(OTHERS, &["v1"], &[])].map(|crd| Definition::new(crd, Dialect::LATEST).unwrap());
     Rc::new(Release { version: v(version), crds: defs.map(|def| (def.name.clone(), Arc::new(def))).into() })
 }
 
