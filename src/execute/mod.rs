@@ -15,6 +15,7 @@ use std::time::Duration;
 use tokio::sync::RwLock;
 
 use self::migrate::Migrated;
+pub use self::servers::await_schemas;
 use crate::cluster::Cluster;
 use crate::model::finding::{Finding, Reason};
 use crate::model::progress::Listener;

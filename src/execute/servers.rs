@@ -4,6 +4,7 @@
 //! the old version again, and prune it by the old schema, with no sign of either.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 use std::time::Duration;
 
 use backon::Retryable as _;
@@ -16,9 +17,12 @@ use super::changed;
 use crate::cluster::{ApiError, Call, Cluster, Failure};
 use crate::model::backoff;
 use crate::model::crd::installed::SpecRevision;
-use crate::model::crd::{Definition, items, titled};
+use crate::model::crd::records::LONGEST_LAG;
+use crate::model::crd::{Definition, Installed, items, titled};
 use crate::model::finding::{Finding, Reason, Result};
 use crate::model::resource::{Metadata, Resource};
+use crate::plan::Snapshot;
+use crate::plan::check::{Effect, ObjectCheck};
 
 /// How many objects are rewritten at once, each through a connection of its own.
 pub const CONNECTIONS: usize = 8;
@@ -47,7 +51,8 @@ impl Expected {
     }
 
     fn lagging(&self) -> Finding {
-        let predicate = "has a change that an API server does not show yet, so no object is rewritten";
+        let predicate =
+            "has a change that an API server does not show yet, so its objects are neither checked nor rewritten";
         let remedy = "Wait for that server to catch up, or restart it";
         Finding::about(Reason::APIServerLagging, &titled(&self.objects.crd_name()), predicate, remedy)
     }
@@ -85,6 +90,24 @@ async fn patiently<T>(attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
 
 pub async fn one_up_to_date(cluster: &Cluster, expected: &Expected) -> Result<Cluster> {
     patiently(async || connect(cluster, expected).await).await
+}
+
+/// Waits until every server knows the CRDs whose objects are to be checked for a loss. One that lags prunes what it
+/// reads by the old schema, and so would hide the very value that is in danger.
+pub async fn await_schemas(cluster: &Cluster, snapshot: &Snapshot, checks: &[Rc<ObjectCheck>]) -> Result<()> {
+    let is_checked = |live: &Installed| {
+        let mut of_crd = checks.iter().filter(|check| check.resource.crd_name() == live.def.name);
+        of_crd.any(|check| matches!(check.effect, Effect::GuardWrite | Effect::BlockMigration))
+    };
+    for live in snapshot.installed.values().filter(|live| is_checked(live)) {
+        if live.versions_age(snapshot.now) < LONGEST_LAG
+            && live.condition("Established", "True").is_some()
+            && let Some(expected) = Expected::new(&live.def, live.spec_revision())
+        {
+            Servers::all_up_to_date(cluster, expected).await?;
+        }
+    }
+    Ok(())
 }
 
 pub struct Servers<'a> {

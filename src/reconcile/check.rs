@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use super::gather::Observed;
 use super::{Reconciler, fail_if_only_changed};
+use crate::execute::await_schemas;
 use crate::execute::dry_run::dry_run;
 use crate::model::finding::{Reason, Result};
 use crate::model::progress::{Listener, Progress};
@@ -75,6 +76,9 @@ impl Reconciler {
         let mut checks = draft.checks().to_vec();
         for crd in draft.crds.iter().filter(|_| intent == Intent::Preview) {
             checks.extend(inspection::of_objects(&snapshot, crd).into_iter().chain(inspection::of_webhook(crd)));
+        }
+        if intent == Intent::Execute {
+            await_schemas(&self.cluster, &snapshot, &checks).await?;
         }
         let scans = scan(&self.cluster, &checks).await;
         let plan = draft.conclude(&snapshot, dry_run, refusals, scans);

@@ -21,6 +21,7 @@ fn a_server_that_is_behind_costs_no_widget_a_value_and_leaves_none_behind() {
         nothing_is_rewritten_until_both_have_switched(&cluster, &second, &balancer);
     }
     what_a_paused_server_stores_afterwards_is_found_before_the_version_goes(&cluster, &second);
+    no_loss_check_rests_on_a_server_that_hides_the_value(&cluster, &second);
 }
 
 fn nothing_is_rewritten_until_both_have_switched(cluster: &Cluster, second: &SecondServer, balancer: &Balancer) {
@@ -64,6 +65,26 @@ fn what_a_paused_server_stores_afterwards_is_found_before_the_version_goes(clust
     sync_widgets(cluster, &releases, "3.0.0", &[]).succeeds();
     cluster.assert_crds(&releases, "3.0.0");
     assert_eq!(cluster.count_stored_as(WIDGETS, "v1"), 21);
+}
+
+/// A server prunes what it reads by the schema that it knows.
+fn no_loss_check_rests_on_a_server_that_hides_the_value(cluster: &Cluster, second: &SecondServer) {
+    let crds = [widget_crd_with(&["v1"], &["image"]), widget_crd_with(&["v1"], &["image", "added"])];
+    let releases = begin_with(cluster, &crds, &widgets("v1", 1));
+    second.lag();
+    sync_widgets(cluster, &releases, "2.0.0", &[]).succeeds();
+    let (first, patch) = (widget("v1", "w000", json!({})), json!({"spec": {"added": "new"}}));
+    eventually("the new field is stored", || cluster.patch(&path_of(&first), &patch)["spec"]["added"] == "new");
+
+    let back = cluster.for_widgets("sync", &releases, "1.0.0").args(&["--allow-downgrade"]).via(&second.url);
+    cluster.finish_rollout(&widget_controller("1.0.0"));
+    let mut back = back.spawn();
+    throughout(seconds(3), "the CRD stays", || cluster.has_crds(&releases, "2.0.0"));
+    second.catch_up();
+    assert_eq!(back.wait(), Some(3));
+    assert_mentions(&back.log(), &["ValueWouldBeLost", "spec.added"]);
+    touch(cluster, &first);
+    assert_eq!(stored(cluster, WIDGETS, "w000")["spec"]["added"], "new");
 }
 
 #[test]
