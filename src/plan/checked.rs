@@ -34,6 +34,8 @@ pub struct Plan {
 }
 
 /// What may be executed now. Nothing outside this file can make one.
+// `non_exhaustive` would keep only other crates from making one.
+#[allow(clippy::manual_non_exhaustive)]
 pub struct Step<'a> {
     /// They come first.
     pub migrations: Vec<&'a Migration>,
@@ -78,6 +80,7 @@ impl Draft {
 impl Findings {
     pub fn add_results(&mut self, scan: &Scan) {
         for result in &scan.results {
+            add_new(&mut self.notices, result.accepted_losses.notices(&scan.resource.kind));
             let list = match result.check.effect {
                 Effect::BlockWrites | Effect::GuardWrite | Effect::BlockMigration => &mut self.blockers,
                 Effect::Fault => &mut self.faults,
