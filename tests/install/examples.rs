@@ -26,6 +26,8 @@ fn opentofu_moves_karpenter_from_0_37_to_1_0() {
     let plugins = program.ancestors().nth(2).unwrap().join("plugins");
     tofu(&["init", &format!("-plugin-dir={}", plugins.display())]).succeeds();
 
+    // Upstream's chart gives Karpenter its rights, and the stand-in has only the workload.
+    cluster.vouch_for(&releases.workload("0.37.0").in_namespace("karpenter"));
     choose("0.37.0");
     tofu(&["apply", "-auto-approve"]).succeeds();
     cluster.create_all(&[node_pool("v1beta1", "default"), node_claim("v1beta1", "node")]);
@@ -83,8 +85,10 @@ fn the_argo_cd_health_check_reads_real_statuses() {
     let await_health = |wanted: &str| eventually(wanted, || Some(health()).filter(|found| found == wanted));
 
     let mut operator = cluster.operator(&releases).start();
-    cluster.await_blocked("karpenter", "DeploymentNotFound");
+    cluster.await_not_ready("karpenter", "DeploymentNotFound");
+    assert_eq!(health(), "Progressing");
     cluster.apply(&read_yaml(repo("examples/argocd/crdsync.yaml"))[0], "argocd-controller");
+    cluster.deploy(&releases.workload("1.6.0").with_image("controller:9.9.9"));
     await_health("Degraded");
     cluster.deploy(&releases.workload("1.6.0").in_namespace("kube-system"));
     await_health("Healthy");
