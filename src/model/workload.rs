@@ -24,7 +24,7 @@ pub enum VersionFrom {
 pub enum Rollout {
     /// The Deployment controller has never looked at it, so it has had no pod.
     NotStarted,
-    /// Pods of an earlier template may run, or the new ones are not all available.
+    /// Pods of an earlier template may run, or the new ones have yet to become available.
     InProgress,
     Finished,
 }
@@ -176,7 +176,7 @@ impl Workload {
     }
 }
 
-/// As `kubectl rollout status` judges it.
+/// As `kubectl rollout status` judges it, except that a replica which is down for good does not hold it open.
 fn rollout(deployment: &Deployment) -> Rollout {
     let Some(status) = deployment.status.as_ref().filter(|status| status.observed_generation.is_some()) else {
         return Rollout::NotStarted;
@@ -185,7 +185,12 @@ fn rollout(deployment: &Deployment) -> Rollout {
     let [all, updated, available] =
         [status.replicas, status.updated_replicas, status.available_replicas].map(Option::unwrap_or_default);
     let is_observed = status.observed_generation >= deployment.metadata.generation;
-    if is_observed && updated >= wanted && all <= updated && available >= updated {
+    let has_only_new_pods = is_observed && updated >= wanted && all <= updated;
+    // The Deployment controller has seen it complete before, or has given up waiting for the rest.
+    let has_ended = status.conditions.iter().flatten().any(|condition| {
+        matches!(condition.reason.as_deref(), Some("NewReplicaSetAvailable" | "ProgressDeadlineExceeded"))
+    });
+    if has_only_new_pods && (available >= updated || (available > 0 && has_ended)) {
         Rollout::Finished
     } else {
         Rollout::InProgress
