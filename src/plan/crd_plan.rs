@@ -11,7 +11,7 @@ use super::conversion::{self, Conversion};
 use super::goal::Goal;
 use super::migration::Migration;
 use super::write::Stage;
-use super::{Need, Snapshot, State, Write};
+use super::{Need, Snapshot, State, Write, karpenter};
 use crate::model::crd::diff::{self, Kind};
 use crate::model::crd::{Definition, Installed, group_of, titled};
 use crate::model::finding::{Finding, Reason, add_new, counted};
@@ -171,8 +171,12 @@ pub fn not_ours(snapshot: &Snapshot, wanted: &Arc<Definition>, why: &str) -> Crd
             format!("it differs from that of release {target} in {places} besides descriptions{lacks}")
         }
     };
-    let remedy =
-        format!("Let its owner upgrade it, or list {} with the other groups in spec.groups", group_of(&wanted.name));
+    // spec.groups takes a CRD neither from AKS nor from another CRDSync.
+    let remedy = if karpenter::is_managed_by_aks(snapshot) || snapshot.claimed.contains_key(&wanted.name) {
+        "Let its owner upgrade it".into()
+    } else {
+        format!("Let its owner upgrade it, or list {} with the other groups in spec.groups", group_of(&wanted.name))
+    };
     let predicate = format!("{why}, and is left alone; {difference}");
     let mut plan = CrdPlan::new(State::NotOurs, &format!("it {why}"), wanted, live);
     plan.findings.warnings.push(Finding::about(Reason::CRDNotOurs, &titled(&wanted.name), predicate, remedy));

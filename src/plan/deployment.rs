@@ -32,6 +32,13 @@ pub struct Choice {
     pub warnings: Vec<Finding>,
 }
 
+impl Choice {
+    /// For a command that only reads, a Deployment that could not be verified is no more than a warning.
+    pub fn accept_unverified(&mut self) {
+        self.warnings.extend(self.unverified.take());
+    }
+}
+
 pub fn selector(spec: &Spec) -> Result<Selector> {
     let wanted = spec.deployment.clone().unwrap_or_default();
     let matching = match wanted.name {

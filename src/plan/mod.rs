@@ -81,7 +81,7 @@ pub fn draft(snapshot: &Snapshot) -> Result<Draft, Need> {
     }
     findings.append(upgrade_rules::for_target(snapshot, &crds));
     findings.append(karpenter::crossing::findings(snapshot)?);
-    findings.warnings.extend(controller_is_newer(snapshot));
+    findings.warnings.extend(controller_is_newer(snapshot, &crds));
     findings.warnings.extend(retired(snapshot, &crds));
     Ok(Draft { read_only: read_only(snapshot, &findings), crds, findings })
 }
@@ -121,7 +121,10 @@ fn read_only(snapshot: &Snapshot, findings: &Findings) -> Option<Finding> {
 }
 
 /// Only a pin, or `--to` on its way down, can leave the controller newer than the CRDs that it gets.
-fn controller_is_newer(snapshot: &Snapshot) -> Option<Finding> {
+fn controller_is_newer(snapshot: &Snapshot, crds: &[CrdPlan]) -> Option<Finding> {
+    if crds.iter().any(|crd| crd.state.is_ahead()) {
+        return None;
+    }
     let (workload, target) = (snapshot.workload()?, snapshot.target());
     let running = workload.running().filter(|running| *running > target)?;
     let predicate = format!("runs {running}, which may not work on the CRDs of {target}");

@@ -46,7 +46,7 @@ pub fn installed_release(snapshot: &Snapshot, crds: &[CrdPlan]) -> Result<Option
     let target = snapshot.target();
     let managed = || crds.iter().filter(|crd| crd.is_managed());
     if managed().all(CrdPlan::has_wanted_spec) {
-        return Ok(Some(target.clone()));
+        return Ok(managed().next().map(|_| target.clone()));
     }
     let installed: Vec<&Installed> = managed().filter_map(|crd| crd.live.as_deref()).collect();
     let is_known = |crd: &CrdPlan| crd.live.as_ref().is_none_or(|live| snapshot.known_release(live).is_some());

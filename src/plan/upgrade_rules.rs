@@ -143,13 +143,24 @@ pub fn way_out_of(cluster: &ClusterState, stored: &str, target: &Version) -> Way
     let stop = cluster.history().and_then(|history| history.way_out_of(stored, target));
     let release =
         stop.as_ref().map_or(format!("a release that serves {stored} and stores another version"), Version::to_string);
-    let is_back = stop.is_some() && stored == "v1";
-    let how = if is_back { " and spec.downgrade: WhenLossless (or --allow-downgrade)" } else { "" };
-    let remedy = format!(
-        "Run {release} first, with its conversion webhook on{how}, and go on once the objects are migrated, which the \
-         CRDSync shows as Ready and sync by exiting 0"
-    );
-    WayOut { remedy, intermediate_versions: stop.into_iter().collect() }
+    let settings = if stop.is_some() && stored == "v1" { TO_GO_BACK } else { TO_GO_ON };
+    WayOut { remedy: run_first(&release, settings), intermediate_versions: stop.into_iter().collect() }
+}
+
+/// The way out of v1 while it is not known which release is wanted. `latest` is the last one that leads back.
+pub fn way_back_to_any_line(latest: &Version) -> WayOut {
+    let release = format!("{latest} or the last patch of your earlier line");
+    WayOut { remedy: run_first(&release, TO_GO_BACK), intermediate_versions: Vec::new() }
+}
+
+const TO_GO_ON: &str = "its conversion webhook on";
+const TO_GO_BACK: &str = "its conversion webhook on and spec.downgrade: WhenLossless (or --allow-downgrade)";
+
+fn run_first(release: &str, settings: &str) -> String {
+    format!(
+        "Run {release} first, with {settings}, and go on once the objects are migrated, which the CRDSync shows as \
+         Ready and sync by exiting 0"
+    )
 }
 
 /// Objects that are stored in a version which `target` does not serve could never be read again.
@@ -159,7 +170,11 @@ pub fn stored_version_dropped(
     stored: &str,
     target: &Version,
 ) -> Option<ObjectCheck> {
-    let WayOut { remedy, intermediate_versions } = way_out_of(cluster, stored, target);
+    still_stored_as(live, stored, way_out_of(cluster, stored, target))
+}
+
+pub fn still_stored_as(live: &Installed, stored: &str, way_out: WayOut) -> Option<ObjectCheck> {
+    let WayOut { remedy, intermediate_versions } = way_out;
     let verb = if live.stored_versions.len() > 1 { "may still be" } else { "is" };
     let problem = Problem::new(format!("{verb} stored as {stored}, which that release does not serve"), remedy);
     Some(ObjectCheck::any(live, Reason::StoredVersionDropped, Effect::BlockWrites, problem)?.via(intermediate_versions))

@@ -98,7 +98,8 @@ impl Reconciler {
 
     /// Says what [`Self::reconcile`] would do. It changes nothing.
     pub async fn preview(&self, request: &Request) -> Outcome {
-        self.in_rounds(request, async |cluster| {
+        self.in_rounds(request, async |mut cluster| {
+            cluster.deployment.accept_unverified();
             let snapshot = self.observe_release(cluster, Intent::Preview).await?;
             let checked = self.plan_and_check(snapshot, Intent::Preview, &|_| {}).await?;
             let inspection = Inspection::of_preview(&checked.snapshot, &checked.plan);

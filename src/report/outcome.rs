@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::Inspection;
-use crate::model::finding::{Class, Finding, Reason, add_new};
+use crate::model::finding::{Class, Finding, Reason, add_new, counted};
 use crate::model::version::Version;
 use crate::plan::{self, ClusterState, CrdPlan, Plan, Snapshot, State, lag, read_failure};
 
@@ -129,11 +129,22 @@ impl Outcome {
         let ahead: Vec<_> =
             self.crds().iter().filter(|crd| crd.state.is_ahead()).map(|crd| crd.wanted.name.as_str()).collect();
         if ahead.is_empty() {
-            return (Reason::InSync, format!("The CRDs are those of release {target}."));
+            return (Reason::InSync, self.in_sync_with(&target));
         }
         let newer = self.installed.as_ref().map_or("a newer release".into(), |release| format!("release {release}"));
         let how = "To take them back, set spec.downgrade to WhenLossless, or use --allow-downgrade";
         (Reason::CRDsAhead, format!("CRDs of {newer} are ahead of {target}, and stay: {}. {how}.", ahead.join(", ")))
+    }
+
+    /// It vouches only for the CRDs that the sync manages.
+    fn in_sync_with(&self, target: &str) -> String {
+        match self.crds().iter().filter(|crd| !crd.is_managed()).count() {
+            0 => format!("The CRDs are those of release {target}."),
+            all if all == self.crds().len() => format!("No CRD of release {target} is ours to write."),
+            some => {
+                format!("The CRDs are those of release {target}, except for {} left to others.", counted(some, "CRD"))
+            }
+        }
     }
 }
 

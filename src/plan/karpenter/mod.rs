@@ -57,12 +57,16 @@ pub(super) fn platform_owner(cluster: &ClusterState, crd: &str) -> Option<&'stat
     if !cluster.is_karpenter() {
         return None;
     }
-    if cluster.owned().any(|live| live.helm_owner().is_some_and(|owner| owner.name.starts_with("aks-managed-"))) {
+    if is_managed_by_aks(cluster) {
         return Some("AKS Node Auto Provisioning");
     }
     let is_insisted_on = cluster.spec.groups.iter().any(|group| group == CORE_GROUP);
     let is_eks = [NODE_POOLS, NODE_CLAIMS].contains(&crd) && cluster.names.contains(AUTO_MODE);
     (is_eks && !is_insisted_on).then_some("EKS Auto Mode")
+}
+
+pub(super) fn is_managed_by_aks(cluster: &ClusterState) -> bool {
+    cluster.owned().any(|live| live.helm_owner().is_some_and(|owner| owner.name.starts_with("aks-managed-")))
 }
 
 /// Whether values move between the CRD's API versions, so that only a webhook converts them rightly.

@@ -11,7 +11,9 @@ use crate::model::finding::{Finding, Reason};
 use crate::model::release::Release;
 use crate::model::version::{Range, Version};
 use crate::plan::check::{Effect, ObjectCheck, Problem};
-use crate::plan::upgrade_rules::{Holds, Refusal, UpgradeRule, stored_version_dropped};
+use crate::plan::upgrade_rules::{
+    Holds, Refusal, UpgradeRule, still_stored_as, stored_version_dropped, way_back_to_any_line,
+};
 use crate::plan::{ClusterState, ownership};
 
 const KUBELET_ANNOTATION: &str = "compatibility.karpenter.sh/v1beta1-kubelet-conversion";
@@ -29,7 +31,7 @@ pub fn all(cluster: &ClusterState, release: Option<&Release>) -> Vec<UpgradeRule
         rules.extend(check.map(|check| UpgradeRule::when(Range::since(WITHOUT_BETA), Holds::Controller, check)));
     }
     rules.extend(leaving_beta(cluster, Some(history), WITHOUT_BETA));
-    rules.extend(leaving_v1(cluster, history));
+    rules.extend(leaving_v1(cluster, history, release));
     rules
 }
 
@@ -100,7 +102,7 @@ fn incomplete(spec: &Value, path: &str) -> Option<String> {
 }
 
 /// The way back to a controller that uses v1beta1.
-fn leaving_v1(cluster: &ClusterState, history: &History) -> Vec<UpgradeRule> {
+fn leaving_v1(cluster: &ClusterState, history: &History, release: Option<&Release>) -> Vec<UpgradeRule> {
     let beta_controllers = Range::before(history.first_v1.clone());
     let without_beta = converted(cluster).find(|live| !live.def.serves("v1beta1"));
     if let Some(live) = without_beta.filter(|_| !cluster.spec.allows_downgrade()) {
@@ -117,7 +119,11 @@ fn leaving_v1(cluster: &ClusterState, history: &History) -> Vec<UpgradeRule> {
     let mut rules = Vec::new();
     for live in converted(cluster).filter(|live| live.lists_as_stored("v1")) {
         for range in history.without_v1() {
-            let check = stored_version_dropped(cluster, live, "v1", &range.from);
+            // The guard's rules stand in the status of every healthy cluster, so they do not go into each old line.
+            let check = match (release, history.last_backport_near(&history.first_v1)) {
+                (None, Some(latest)) => still_stored_as(live, "v1", way_back_to_any_line(&latest)),
+                _ => stored_version_dropped(cluster, live, "v1", &range.from),
+            };
             rules.extend(check.map(|check| UpgradeRule::when(range, Holds::Controller, check)));
         }
     }
