@@ -1,144 +1,217 @@
-//! Rounds of random upgrades, rollbacks, drift, object edits and SIGKILL. `SOAK_ROUNDS=200` is the long form.
+//! Rounds of random upgrades, failed upgrades, rollbacks, reinstalls, look-alikes, partial mirrors, drift and SIGKILL.
+//! `SOAK_ROUNDS=200` is the long form.
 
-use std::collections::BTreeMap;
+mod fleet;
+
 use std::time::Duration;
 
 use fastrand::Rng;
 use support::*;
 
-/// In order. Moves go to a neighbour, or anywhere among the releases that serve v1 alone.
-const LADDER: [&str; 9] = ["0.37.8", "1.0.6", "1.0.14", "1.1.0", "1.4.0", "1.7.0", "1.8.0", "1.9.0", "1.13.1"];
-const FIRST_V1_ONLY: usize = 3;
-const FIRST_WITH_REPLICAS: usize = 6;
+use self::fleet::Fleet;
+
+const V1_ONLY: [&str; 5] = ["1.1.0", "1.7.0", "1.8.0", "1.9.0", "1.13.1"];
+
+/// The releases that a controller may move to. Those across 1.0 are listed more than once, to be chosen often.
+fn moves_from(version: &str) -> Vec<&'static str> {
+    match version {
+        "0.37.0" => vec!["0.37.8", "1.0.6", "1.0.14"],
+        "0.37.8" => vec!["0.37.0", "0.37.0", "1.0.6", "1.0.14"],
+        "1.0.6" => vec!["0.37.8", "0.37.8", "1.0.14", "1.1.0"],
+        "1.0.14" => vec!["0.37.8", "0.37.8", "0.37.8", "1.0.6", "1.1.0", "1.8.0"],
+        _ => V1_ONLY.into_iter().filter(|other| *other != version).chain(["1.0.14"; 4]).collect(),
+    }
+}
+
+fn is_before(version: &str, other: &str) -> bool {
+    semver::Version::parse(version).unwrap() < semver::Version::parse(other).unwrap()
+}
 
 struct Soak<'a> {
     cluster: &'a Cluster,
+    /// Where the operator reaches the API server.
+    address: &'a str,
     releases: &'a Releases,
     random: Rng,
-    operator: Operator,
+    operator: Option<Operator>,
+    /// The source, while it is not the whole of `releases`.
+    mirror: Option<Releases>,
+    /// The release of the pods that run, and their namespace and webhook.
+    running: &'static str,
+    namespace: &'static str,
     webhook: Option<Webhook>,
-    rung: usize,
-    /// What each NodePool must still hold, in v1.
-    pools: BTreeMap<String, Value>,
+    fleet: Fleet<'a>,
 }
 
-impl Soak<'_> {
-    fn deploy(&mut self, rung: usize) {
-        let workload = self.releases.workload(LADDER[rung]);
+impl<'a> Soak<'a> {
+    fn start(cluster: &'a Cluster, address: &'a str, releases: &'a Releases) -> Self {
+        let mut soak = Self {
+            cluster,
+            address,
+            releases,
+            random: crate::seeded(),
+            operator: None,
+            mirror: None,
+            running: "0.37.0",
+            namespace: "kube-system",
+            webhook: None,
+            fleet: Fleet::new(cluster),
+        };
+        soak.restart_operator();
+        soak.use_mirror(None);
+        soak.roll_out("0.37.0");
+        soak.await_settled();
+        soak.fleet.create_node_claims(soak.api_version());
+        soak
+    }
+
+    fn round(&mut self) {
+        self.fleet.edit_pool(self.api_version(), &mut self.random);
+        if !is_before(self.running, "1.8.0") && self.random.bool() {
+            self.fleet.toggle_static_pool();
+        }
+        if self.random.u8(..3) == 0 {
+            self.change_look_alike();
+        }
+        let to = self.random.choice(moves_from(self.running)).unwrap();
+        let mirror = (self.random.u8(..3) == 0).then(|| self.releases.only(&[self.running, to]));
+        self.use_mirror(mirror);
+
+        match (self.random.u8(..8), is_before(self.running, to)) {
+            (0, _) => self.reinstall(),
+            (1..=3, true) => self.fail_to_upgrade(to),
+            (4, true) => self.upgrade_ahead_of_the_mirror(to),
+            _ => self.move_to(to),
+        }
+        self.await_settled();
+        if self.random.u8(..4) == 0 {
+            self.drift();
+        }
+        self.fleet.assert_intact(self.api_version());
+    }
+
+    fn move_to(&mut self, to: &'static str) {
+        println!("{} to {to}", self.running);
+        self.roll_out(to);
+        self.maybe_kill();
+        if is_before(to, "1.8.0") && self.fleet.has_static_pool() {
+            assert_mentions(&self.cluster.await_blocked(KARPENTER, "ValueWouldBeLost"), &["NodePool \"static\""]);
+            self.fleet.assert_intact(self.api_version());
+            self.fleet.toggle_static_pool();
+        }
+    }
+
+    fn fail_to_upgrade(&mut self, to: &'static str) {
+        println!("{} to {to}, whose pods never start, and back", self.running);
+        self.cluster.deploy(&self.workload(to));
+        self.maybe_kill();
+        if self.webhook.is_none() && self.has_webhook(to) {
+            self.cluster.await_not_ready(KARPENTER, "VersionNotListable");
+        } else {
+            self.await_ready(to);
+        }
+        self.fleet.assert_intact(self.api_version());
+        self.roll_out(self.running);
+        self.maybe_kill();
+    }
+
+    fn upgrade_ahead_of_the_mirror(&mut self, to: &'static str) {
+        println!("{} to {to}, which the mirror gets late", self.running);
+        self.use_mirror(Some(self.releases.only(&[self.running])));
+        self.cluster.deploy(&self.workload(to));
+        self.maybe_kill();
+        self.cluster.await_blocked(KARPENTER, "ReleaseNotFound");
+        self.cluster.assert_crds(self.releases, self.running);
+        self.fleet.assert_intact(self.api_version());
+        self.use_mirror(Some(self.releases.only(&[to])));
+        self.roll_out(to);
+    }
+
+    fn reinstall(&mut self) {
+        let namespace = self.random.choice(["kube-system", "karpenter"]).unwrap();
+        println!("{} is uninstalled, and installed in {namespace}", self.running);
+        self.cluster.undeploy(&self.workload(self.running));
+        self.webhook = None;
+        self.maybe_kill();
+        self.cluster.await_not_ready(KARPENTER, "DeploymentNotFound");
+        self.namespace = namespace;
+        self.roll_out(self.running);
+    }
+
+    fn change_look_alike(&mut self) {
+        let version = self.random.choice(["0.37.0", "1.0.6", "1.14.1"]).unwrap();
+        println!("a tenant's Deployment is at {version}");
+        self.cluster.deploy_as_tenant(&self.releases.workload(version).in_namespace("team-a"));
+    }
+
+    fn drift(&mut self) {
+        println!("drift");
+        self.cluster.tamper_with_node_pools();
+        self.maybe_kill();
+        self.cluster.await_crds(self.releases, self.running);
+        self.await_settled();
+    }
+
+    fn workload(&self, version: &str) -> Workload {
+        self.releases.workload(version).in_namespace(self.namespace)
+    }
+
+    fn has_webhook(&self, version: &str) -> bool {
+        self.workload(version).webhook_port().is_some()
+    }
+
+    /// The one that the running pods use.
+    fn api_version(&self) -> &'static str {
+        if is_before(self.running, "1.0.0") { "v1beta1" } else { "v1" }
+    }
+
+    fn roll_out(&mut self, version: &'static str) {
+        let workload = self.workload(version);
         self.cluster.deploy(&workload);
+        if !self.has_webhook(version) {
+            self.webhook = None;
+        } else if self.webhook.is_none() {
+            self.webhook = Some(Webhook::start(self.cluster, &workload));
+        }
         self.cluster.finish_rollout(&workload);
-        match (rung < FIRST_V1_ONLY, &self.webhook) {
-            (true, None) => self.webhook = Some(Webhook::start(self.cluster, &workload)),
-            (true, Some(_)) => {}
-            (false, _) => self.webhook = None,
-        }
-        self.rung = rung;
+        self.running = version;
     }
 
-    fn edit_pool(&mut self) {
-        let name = format!("pool-{}", self.random.u8(..6));
-        let lifetime = self.random.choice(["Never", "48h"]).unwrap();
-        let spec = json!({"limits": {"cpu": self.random.u16(1..).to_string()}, "template": {"spec": {"expireAfter": lifetime}}});
-        let pool = merged(
-            node_pool("v1", &name),
-            json!({"metadata": {"labels": {"edit": self.random.u32(..).to_string()}}, "spec": spec}),
-        );
-        self.cluster.apply(&pool, "gitops");
-        self.pools.insert(name, pool);
-    }
-
-    fn toggle_static_pool(&mut self) {
-        match self.pools.remove("static") {
-            Some(pool) => self.cluster.delete(&path_of(&pool)),
-            None => drop(self.pools.insert(
-                "static".into(),
-                json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool",
-                "metadata": {"name": "static"}, "spec": self.cluster.create(&static_node_pool("static"))["spec"]}),
-            )),
-        }
+    fn use_mirror(&mut self, mirror: Option<Releases>) {
+        let source = mirror.as_ref().map(|mirror| json!({"source": {"url": mirror.to_string()}}));
+        self.cluster.set_crdsync(KARPENTER, merged(source.unwrap_or(json!({})), json!({"downgrade": "WhenLossless"})));
+        self.mirror = mirror;
     }
 
     fn maybe_kill(&mut self) {
         if self.random.u8(..3) == 0 {
             std::thread::sleep(Duration::from_millis(self.random.u64(..400)));
-            self.operator.kill();
-            self.operator = self.cluster.operator(self.releases).start();
+            self.restart_operator();
         }
     }
 
-    fn round(&mut self) {
-        self.edit_pool();
-        if self.rung >= FIRST_WITH_REPLICAS && self.random.bool() {
-            self.toggle_static_pool();
-        }
-        let (from, last) = (self.rung, LADDER.len() - 1);
-        let to = match self.random.u8(..5) {
-            0 if from >= FIRST_V1_ONLY => self.random.usize(FIRST_V1_ONLY..=last),
-            0 | 1 => (from + 1).min(last),
-            2 => from,
-            _ => from.saturating_sub(1),
-        };
-        let to = if from == 0 && self.random.bool() { 1 } else { to };
-        let drifts = self.random.u8(..3) == 0;
-        println!("{} to {}, drift: {drifts}", LADDER[from], LADDER[to]);
-        // Drift comes after the CRDs have followed: a newer CRD that was edited is of no release, and would be taken back.
-        self.deploy(to);
-        self.maybe_kill();
-        if to < FIRST_WITH_REPLICAS && self.pools.contains_key("static") {
-            assert_mentions(&self.cluster.await_blocked(KARPENTER, "ValueWouldBeLost"), &["NodePool \"static\""]);
-            self.check_values();
-            self.toggle_static_pool();
-        }
-        self.cluster.await_release(self.releases, LADDER[to]);
-        if drifts {
-            self.cluster.tamper_with_node_pools();
-            self.maybe_kill();
-            self.cluster.await_crds(self.releases, LADDER[to]);
-        }
-        self.check_values();
+    fn restart_operator(&mut self) {
+        self.operator = None;
+        self.operator = Some(self.cluster.operator(self.releases).via(self.address).start());
     }
 
-    /// A touch first, since that is when a pruned value is lost for good.
-    fn check_values(&mut self) {
-        for (name, pool) in &self.pools {
-            let touch = json!({"metadata": {"annotations": {"touched": self.random.u32(..).to_string()}}});
-            let now = self.cluster.patch(&path_of(pool), &touch);
-            assert_eq!(merged(now.clone(), pool.clone()), now, "{name} has lost a value");
-        }
-        for crd in [NODEPOOLS, NODECLAIMS] {
-            let listed = self.cluster.crd(crd)["status"]["storedVersions"].take();
-            let unlisted = |object: &Value| {
-                !items(&listed).iter().any(|version| object["apiVersion"] == format!("karpenter.sh/{}", text(version)))
-            };
-            assert_eq!(self.cluster.stored(crd).into_iter().find(unlisted), None, "storedVersions is {listed}");
-        }
-        let claims = self.cluster.list("/apis/karpenter.sh/v1/nodeclaims");
-        assert_eq!(claims.len(), CLAIMS);
-        claims
-            .into_iter()
-            .for_each(|claim| assert_eq!(merged(claim.clone(), node_claim("v1", name_of(&claim))), claim));
+    fn await_settled(&self) {
+        self.cluster.await_status(KARPENTER, "the rollout", |status| status.0["rolledOutVersion"] == self.running);
+        self.await_ready(self.running);
+    }
+
+    /// Waits for `Ready`, which must then be the truth.
+    fn await_ready(&self, version: &str) {
+        let status = self.cluster.await_release(self.releases, version);
+        assert_eq!([&status.0["controllerVersion"], &status.0["deployment"]["namespace"]], [version, self.namespace]);
+        self.fleet.assert_every_version_answers();
     }
 }
 
-const CLAIMS: usize = 20;
-
 #[test]
-fn random_rounds_end_in_the_right_crds_with_every_value_intact() {
+fn random_rounds_leave_the_controller_able_to_write_and_every_value_intact() {
     let Some(releases) = Releases::aws() else { return };
     let cluster = Cluster::without_guards();
-    let operator = cluster.operator(&releases).start();
-    cluster.set_crdsync(KARPENTER, json!({"downgrade": "WhenLossless"}));
-    let mut soak = Soak {
-        cluster: &cluster,
-        releases: &releases,
-        random: crate::seeded(),
-        operator,
-        webhook: None,
-        rung: 0,
-        pools: BTreeMap::new(),
-    };
-    soak.deploy(1);
-    cluster.await_release(&releases, LADDER[1]);
-    cluster.create_node_claims("v1", CLAIMS);
+    let mut soak = Soak::start(&cluster, &cluster.url, &releases);
     (0..crate::setting("SOAK_ROUNDS", 15)).for_each(|_| soak.round());
 }
