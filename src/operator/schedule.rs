@@ -15,6 +15,7 @@ const WEBHOOK_RETRY: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_secs(10);
 const SLOW_RETRY: Duration = Duration::from_secs(30);
 const REMOTE_RETRY: Duration = Duration::from_secs(120);
+const LONGEST_RETRY: Duration = Duration::from_secs(240);
 /// A pass that is repeated only to be sure takes at most this share of the time.
 const IDLE_FACTOR: u32 = 50;
 
@@ -26,7 +27,7 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn new(resync: Duration) -> Self {
-        Self { resync, resync_at: Instant::now() + resync, retries: Pauses::new(FIRST_RETRY, 2 * REMOTE_RETRY) }
+        Self { resync, resync_at: Instant::now() + resync, retries: Pauses::new(FIRST_RETRY, LONGEST_RETRY) }
     }
 
     /// Whether this pass is to read everything anew, as a net under the watches.
@@ -40,15 +41,17 @@ impl Schedule {
 
     pub fn next_pass(&mut self, outcome: &Outcome, took: Duration) -> Instant {
         let source_failure = outcome.source.as_ref().and_then(|source| source.failure.as_ref());
-        let longest =
-            outcome.problems.iter().chain(source_failure).filter_map(|problem| longest_retry(outcome, problem)).min();
+        let problems = outcome.problems.iter().chain(source_failure);
+        // What stood in a chore's way may have been a hiccup, and no watch shows when it is gone.
+        let for_chores = outcome.inspection.has_chores_left.then_some(LONGEST_RETRY);
+        let longest = problems.filter_map(|problem| longest_retry(outcome, problem)).chain(for_chores).min();
         let retry = longest.map(|longest| self.retries.next_pause().min(longest));
         if retry.is_none() {
             self.retries.reset();
         }
-        // No watch shows that a webhook has stopped, or that what stood in a chore's way is gone.
+        // No watch shows that a webhook has stopped.
         let has_webhook = outcome.crds().iter().filter_map(|crd| crd.managed_live()).any(|live| live.def.has_webhook());
-        let check = (has_webhook || outcome.inspection.has_chores_left).then(|| SLOW_RETRY.max(took * IDLE_FACTOR));
+        let check = has_webhook.then(|| SLOW_RETRY.max(took * IDLE_FACTOR));
         let pauses = retry.into_iter().chain(check).map(|pause| Instant::now() + pause);
         pauses.chain(outcome.retry_at.map(Instant::from_std)).fold(self.resync_at, Instant::min)
     }

@@ -104,10 +104,14 @@ fn a_migration_outlasts_refusals_expired_lists_and_a_restart() {
     for claim in cluster.stored(NODECLAIMS) {
         let wanted = node_claim("v1", name_of(&claim));
         assert_eq!(merged(claim.clone(), wanted), claim);
-        assert!(
-            items(&claim["metadata"]["managedFields"]).iter().all(|entry| entry["apiVersion"] == "karpenter.sh/v1")
-        );
     }
+    // An object whose fix was refused is a warning, and is tried again.
+    eventually("no field manager names v1beta1", || {
+        let is_fixed = |claim: &Value| {
+            items(&claim["metadata"]["managedFields"]).iter().all(|entry| entry["apiVersion"] == "karpenter.sh/v1")
+        };
+        cluster.stored(NODECLAIMS).iter().all(is_fixed)
+    });
 }
 
 #[test]

@@ -107,12 +107,22 @@ impl<'a> Soak<'a> {
         self.maybe_kill();
         if self.webhook.is_none() && self.has_webhook(to) {
             self.cluster.await_not_ready(KARPENTER, "VersionNotListable");
+        } else if self.has_leftover_newer_than(to) {
+            self.cluster.await_not_ready(KARPENTER, "RolloutInProgress");
         } else {
             self.await_ready(to);
         }
         self.fleet.assert_intact(self.api_version());
         self.roll_out(self.running);
         self.maybe_kill();
+    }
+
+    /// A rollback leaves NodeOverlay behind. It goes back to a release that ships it once that has rolled out.
+    fn has_leftover_newer_than(&self, version: &str) -> bool {
+        let shipped = self.releases.crds(version).into_iter().find(|crd| name_of(crd) == NODEOVERLAYS);
+        let (Some(shipped), Ok(live)) = (shipped, self.cluster.try_get(&crd_path(NODEOVERLAYS))) else { return false };
+        let written_for = text(&live["metadata"]["annotations"]["karpenter-crd-operator.dev/applied"]).split(' ').next();
+        written_for.is_some_and(|release| is_before(version, release)) && self.cluster.has_crd(&shipped).is_err()
     }
 
     fn upgrade_ahead_of_the_mirror(&mut self, to: &'static str) {
