@@ -151,7 +151,7 @@ impl World {
     }
 
     pub fn with_pool(mut self, spec: Value) -> Self {
-        let reference = json!({"template": {"spec": {"nodeClassRef": {"group": "g", "kind": "K"}}}});
+        let reference = json!({"template": {"spec": {"nodeClassRef": {"group": "karpenter.k8s.aws", "kind": "K"}}}});
         self.pools.push(json!({"metadata": {"name": "pool"}, "spec": support::merged(reference, spec)}));
         self
     }
