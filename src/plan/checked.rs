@@ -34,6 +34,8 @@ pub struct Plan {
 }
 
 /// What may be executed now. Nothing outside this file can make one.
+// `non_exhaustive` would keep only other crates from making one.
+#[allow(clippy::manual_non_exhaustive)]
 pub struct Step<'a> {
     /// They come first.
     pub migrations: Vec<&'a Migration>,

@@ -26,9 +26,14 @@ struct Basis {
     accept_loss: Vec<String>,
 }
 
+struct Inspected {
+    basis: Basis,
+    scans: Vec<Rc<Scan>>,
+}
+
 /// By CRD, the scans that went through, so that not every pass lists every object.
 #[derive(Default)]
-pub(super) struct Inspections(RefCell<HashMap<String, (Basis, Vec<Rc<Scan>>)>>);
+pub(super) struct Inspections(RefCell<HashMap<String, Inspected>>);
 
 impl Inspections {
     pub fn clear(&self) {
@@ -63,12 +68,12 @@ impl Reconciler {
             state: crd.state,
             accept_loss: snapshot.spec.accept_loss.clone(),
         };
-        if let Some((_, scans)) = self.inspections.0.borrow().get(&live.def.name).filter(|(known, _)| *known == basis) {
-            return scans.clone();
+        if let Some(known) = self.inspections.0.borrow().get(&live.def.name).filter(|known| known.basis == basis) {
+            return known.scans.clone();
         }
         let scans = scan(&self.cluster, &inspection::of_objects(snapshot, crd)).await;
         if scans.iter().all(|scan| scan.failure.is_none()) {
-            self.inspections.0.borrow_mut().insert(live.def.name.clone(), (basis, scans.clone()));
+            self.inspections.0.borrow_mut().insert(live.def.name.clone(), Inspected { basis, scans: scans.clone() });
         }
         scans
     }

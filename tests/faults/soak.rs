@@ -121,7 +121,8 @@ impl<'a> Soak<'a> {
     fn has_leftover_newer_than(&self, version: &str) -> bool {
         let shipped = self.releases.crds(version).into_iter().find(|crd| name_of(crd) == NODEOVERLAYS);
         let (Some(shipped), Ok(live)) = (shipped, self.cluster.try_get(&crd_path(NODEOVERLAYS))) else { return false };
-        let written_for = text(&live["metadata"]["annotations"]["karpenter-crd-operator.dev/applied"]).split(' ').next();
+        let written_for =
+            text(&live["metadata"]["annotations"]["karpenter-crd-operator.dev/applied"]).split(' ').next();
         written_for.is_some_and(|release| is_before(version, release)) && self.cluster.has_crd(&shipped).is_err()
     }
 
