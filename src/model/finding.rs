@@ -52,7 +52,7 @@ reasons! {
     Notice: InSync, CRDsAhead, Progressing, Migrating, UpgradeSafe, NoNewerRelease, NotChecked, VersionDisagreement,
         ControllerNewer, ConversionDisabled, ObjectInvalid, CRDRetired, CRDNotOurs, InstanceTagChanged, LeftoverWebhook,
         DeploymentIgnored, NoWayBack, UnknownToController, ValueAtRisk, DefaultAdded, LossAccepted, APIVersionInUse,
-        SourceFailing;
+        SourceFailing, RestartMayBeNeeded;
     Pending: AwaitingController;
     Blocked: DeploymentAmbiguous, DeploymentUnverified, VersionUnknown, ProviderUnknown, ProviderMismatch,
         ReleaseNotFound, NoOwnedCRDs, ClaimedByAnotherSync, ValueWouldBeLost, StoredVersionDropped, WebhookRequired,

@@ -83,6 +83,7 @@ pub fn draft(snapshot: &Snapshot) -> Result<Draft, Need> {
     }
     findings.append(upgrade_rules::for_target(snapshot, &crds));
     findings.append(karpenter::crossing::findings(snapshot)?);
+    findings.notices.extend(karpenter::started_without_crds(snapshot));
     findings.warnings.extend(controller_is_newer(snapshot, &crds));
     findings.warnings.extend(retired(snapshot, &crds));
     Ok(Draft { read_only: read_only(snapshot, &findings), crds, findings })

@@ -226,3 +226,24 @@ fn random_rounds_leave_the_controller_able_to_write_and_every_value_intact() {
     let mut soak = Soak::start(&cluster, &cluster.url, &releases);
     (0..crate::setting("SOAK_ROUNDS", 15)).for_each(|_| soak.round());
 }
+
+#[test]
+fn random_rounds_behind_a_balancer_with_a_server_that_lags() {
+    let Some(releases) = Releases::aws() else { return };
+    let cluster = Cluster::without_guards();
+    let second = SecondServer::start(&cluster);
+    let balancer = Balancer::by_connection(&cluster, &second);
+    let mut soak = Soak::start(&cluster, &balancer.url, &releases);
+    for _ in 0..crate::setting("SOAK_ROUNDS", 15).div_ceil(3) {
+        let lag = Duration::from_millis(soak.random.u64(500..4000));
+        println!("one API server lags for {lag:?}");
+        second.lag();
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                std::thread::sleep(lag);
+                second.catch_up();
+            });
+            soak.round();
+        });
+    }
+}

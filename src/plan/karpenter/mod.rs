@@ -15,7 +15,8 @@ use super::conversion::{Endpoint, Lack};
 use super::{ClusterState, Snapshot};
 use crate::model::api::Spec;
 use crate::model::crd::group_of;
-use crate::model::workload::{Workload, split_image};
+use crate::model::finding::{Finding, Reason};
+use crate::model::workload::{Rollout, Workload, split_image};
 
 pub(super) const SELECTOR: &str = "app.kubernetes.io/name=karpenter";
 pub(super) const GROUP_PREFIX: &str = "karpenter.";
@@ -84,6 +85,20 @@ pub(super) fn may_be_of_later_release(cluster: &ClusterState, crd: &str) -> bool
 pub(super) fn content_misleads(snapshot: &Snapshot) -> bool {
     let stores_beta = snapshot.installed.get(NODE_POOLS).is_some_and(|live| live.def.storage() == "v1beta1");
     stores_beta && snapshot.history().is_some_and(|history| history.is_among_backports(snapshot.target()))
+}
+
+/// A pod that starts without these CRDs skips its field indexes. It turns ready once they exist, and never finds a NodeClaim.
+pub(super) fn started_without_crds(snapshot: &Snapshot) -> Option<Finding> {
+    let workload = snapshot.workload().filter(|workload| workload.rollout != Rollout::NotStarted)?;
+    let is_absent = |crd: &&str| snapshot.release.crds.contains_key(*crd) && !snapshot.installed.contains_key(*crd);
+    let absent =
+        [NODE_CLAIMS, NODE_POOLS].into_iter().find(is_absent).filter(|_| !snapshot.controller_has_yet_to_move())?;
+    let predicate = format!("may have pods that started before the CRD {absent} was created");
+    let remedy = format!(
+        "If they log \"Index with name ... does not exist\", run: kubectl -n {} rollout restart deployment {}",
+        workload.namespace, workload.name
+    );
+    Some(Finding::about(Reason::RestartMayBeNeeded, &workload.title(), predicate, remedy))
 }
 
 /// Worded to follow "delete the object".

@@ -22,6 +22,14 @@ fn an_upgrade_that_removes_nothing_reads_nothing_else() {
 }
 
 #[test]
+fn pods_that_started_without_their_crds_may_need_a_restart() {
+    let notices = |world: World| Vec::from_iter(world.plan().findings.notices.iter().map(|notice| notice.reason));
+    assert_eq!(notices(World::running("1.8.0").rolled_out()), [Reason::RestartMayBeNeeded]);
+    assert_eq!(notices(World::running("1.8.0")), []);
+    assert_eq!(notices(World::running("1.8.0").with_crds_of("1.7.0").rolled_out()), []);
+}
+
+#[test]
 fn crossing_to_v1_takes_four_steps() {
     let added = World::settled_at("0.37.0").with_pool(json!({})).moved_to("1.0.14").stepped();
     assert_eq!(added.shape(), "v1 v1beta1* webhook");
