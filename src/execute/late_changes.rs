@@ -29,7 +29,7 @@ impl<'a> LateChanges<'a> {
         let catch_up = async |scan: &'a Scan| {
             let missed = |error: ApiError| match error.failure {
                 Failure::Forbidden | Failure::Unauthenticated => error.into(),
-                _ => changed(&format!("The list of {}", scan.resource.plural), "faster than it could be followed"),
+                _ => lost_track(scan),
             };
             let mut watch =
                 cluster.watch(list_of(scan), scan.holds_to.get().unwrap_or_default()).await.map_err(missed)?;
@@ -47,7 +47,7 @@ impl<'a> LateChanges<'a> {
         try_join_all(scans.iter().map(|scan| catch_up(scan))).await.map(Self)
     }
 
-    /// The first value that the written CRDs would erase.
+    /// The first value that the written CRDs would erase, or that one may have been missed.
     pub async fn after_write(self, cluster: &Cluster, written: &[Write]) -> Option<Finding> {
         let catch_up = async |(scan, mut watch): (&Scan, Watch)| {
             let write = written.iter().find(|write| write.def.name == scan.resource.crd_name())?;
@@ -59,15 +59,26 @@ impl<'a> LateChanges<'a> {
             let deadline = Instant::now() + PATIENCE;
             // The server ends the watch soon after it has let go of the old schema.
             while watch.position < last {
-                let change = timeout_at(deadline, watch.next()).await.ok()?.ok()??;
-                if let Some(loss) = loss(scan, &change) {
-                    return Some(loss);
+                match timeout_at(deadline, watch.next()).await {
+                    Ok(Ok(Some(change))) => {
+                        if let Some(loss) = loss(scan, &change) {
+                            return Some(loss);
+                        }
+                    }
+                    Ok(Ok(None)) => break,
+                    // With no list to compare with, silence is all that there is to wait for.
+                    Err(_) if last == u64::MAX => break,
+                    Ok(Err(_)) | Err(_) => return Some(lost_track(scan)),
                 }
             }
             None
         };
         join_all(self.0.into_iter().map(catch_up)).await.into_iter().flatten().next()
     }
+}
+
+fn lost_track(scan: &Scan) -> Finding {
+    changed(&format!("The list of {}", scan.resource.plural), "faster than it could be followed")
 }
 
 fn loss(scan: &Scan, change: &Change) -> Option<Finding> {

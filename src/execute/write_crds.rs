@@ -12,7 +12,7 @@ use crate::model::crd::titled;
 use crate::model::finding::{Finding, Reason, Result};
 use crate::model::progress::{Applied, Progress};
 use crate::model::resource::{Metadata, Resource};
-use crate::observe::deployments;
+use crate::observe::{deployments, read_crd};
 use crate::plan::{Step, Write};
 
 pub async fn write(executor: Executor<'_>, step: &Step<'_>) -> Executed {
@@ -70,7 +70,17 @@ pub(super) async fn apply(cluster: &Cluster, write: &Write) -> Result<SpecRevisi
         version = send(crds.merge(name, &patch).metadata()).await?.metadata.resource_version.unwrap_or(version);
     }
     let call = crds.apply(name, write.manager(), &write.applied(&version)).metadata();
-    Ok(SpecRevision::of(&send(call).await?.metadata))
+    match send(call).await {
+        Ok(written) => Ok(SpecRevision::of(&written.metadata)),
+        Err(problem) => landed(cluster, write).await.ok_or(problem),
+    }
+}
+
+/// A write whose answer was lost fails its next try as a conflict, but needs checking like any other.
+async fn landed(cluster: &Cluster, write: &Write) -> Option<SpecRevision> {
+    let current = read_crd(cluster, &write.def.name).await.ok()??;
+    let is_ours = write.changes_schema() && current.def.digest == write.def.digest && current.written_for().is_some();
+    is_ours.then(|| current.spec_revision())
 }
 
 pub(super) fn refused(write: &Write, error: ApiError) -> Finding {

@@ -28,10 +28,18 @@ pub async fn provide(
     let facts = &mut snapshot.facts;
     match need {
         Need::Release(version) => {
-            let release = fetched(catalog.release(&version, priority).await);
+            let is_unusable = |error: &SourceError| {
+                catalog.shows_absence(error)
+                    || matches!(error, SourceError::Invalid { .. } | SourceError::TooLarge { .. })
+            };
+            let release = fetched(catalog.release(&version, priority).await, is_unusable);
             facts.releases.insert(version, release);
         }
-        Need::Versions => facts.versions = Some(fetched(catalog.versions(&target, LISTING_AGE, priority).await)),
+        Need::Versions => {
+            // Many registries refuse a list to those who may pull.
+            let versions = catalog.versions(&target, LISTING_AGE, priority).await;
+            facts.versions = Some(fetched(versions, |error| !error.is_transient()));
+        }
         Need::ObjectCount(resource) => {
             let count = cluster.count(&resource).await.map_err(Into::into);
             facts.object_counts.insert(resource, count);
@@ -53,11 +61,11 @@ pub async fn provide(
     Ok(())
 }
 
-fn fetched<T>(answer: Result<T, SourceError>) -> Fetched<T> {
+fn fetched<T>(answer: Result<T, SourceError>, is_missing: impl Fn(&SourceError) -> bool) -> Fetched<T> {
     match answer {
         Ok(found) => Fetched::Found(found),
-        Err(error) if error.is_transient() => Fetched::Unreachable(error.into()),
-        Err(_) => Fetched::Missing,
+        Err(error) if is_missing(&error) => Fetched::Missing,
+        Err(error) => Fetched::Unreachable(error.into()),
     }
 }
 

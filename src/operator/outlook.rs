@@ -95,8 +95,7 @@ impl Outlook {
     /// The same if the source has other releases now, or gave no answer then. Says whether it has forgotten.
     pub async fn forget_if_outdated(&self, reconciler: &Reconciler, cluster: &ClusterState) -> bool {
         let Ok(available) = reconciler.available(cluster).await else { return false };
-        let was_unknown = matches!(self.known(cluster), Some(Upgradeable::Unknown(_)));
-        let is_outdated = was_unknown || self.available.replace(Some(available.clone())) != Some(available);
+        let is_outdated = self.available.replace(Some(available.clone())) != Some(available);
         if is_outdated {
             self.forget();
         }

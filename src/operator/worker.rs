@@ -20,7 +20,7 @@ use super::{Shared, watches};
 use crate::model::api::{MigrationProgress, StoredSync};
 use crate::model::finding::{Finding, Reason, add_new};
 use crate::model::progress::Progress;
-use crate::plan::ClusterState;
+use crate::plan::{ClusterState, lag};
 use crate::reconcile::{Reconciler, Request};
 use crate::report::status::Upgradeable;
 use crate::report::{self, Outcome};
@@ -181,6 +181,9 @@ impl Worker {
                 if activity.is_behind.get() || migration.is_some() {
                     let controller = seen.as_ref().and_then(ClusterState::running);
                     self.publisher.change(|status| status.set_working(sync.metadata.generation, controller, migration));
+                    if let Some(seen) = &seen {
+                        self.shared.metrics.behind(self.name(), lag::by_records(seen));
+                    }
                 }
                 self.publisher.flush().await;
             }
@@ -265,6 +268,12 @@ impl Worker {
             }
         };
         let ahead = async {
+            if let Some(cluster) = outcome.cluster.as_ref().filter(|_| outcome.plan.is_none()) {
+                let count = async {
+                    self.shared.metrics.unlistable(self.name(), self.reconciler.count_unlistable(cluster).await)
+                };
+                self.flushing_if_slow(count).await;
+            }
             self.flushing_if_slow(look_ahead).await;
             let fetch_ahead = async {
                 if let Some(cluster) = settled {
@@ -294,8 +303,15 @@ impl Worker {
             let Some(cluster) = self.reconciler.seen() else { continue };
             let failure =
                 self.reconciler.check_source(&cluster).await.err().filter(|failure| failure.reason.is_of_source());
+            // A source that fails is slow to, and that is when people switch to another.
+            if self.reconciler.seen().is_none_or(|now| now.spec != cluster.spec) {
+                continue;
+            }
             let has_changed = self.source_failure.replace(failure.clone()) != failure;
-            if self.outlook.forget_if_outdated(&self.reconciler, &cluster).await || has_changed {
+            if has_changed && failure.is_none() {
+                self.outlook.forget();
+            }
+            if has_changed || (failure.is_none() && self.outlook.forget_if_outdated(&self.reconciler, &cluster).await) {
                 self.triggers.wake();
             }
         }

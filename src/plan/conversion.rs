@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Need, Snapshot, karpenter};
+use super::{Need, Origin, Snapshot, karpenter};
 use crate::model::api::OPERATOR;
 use crate::model::crd::{Definition, Installed, managed_fields, titled};
 use crate::model::finding::{Finding, Reason};
@@ -114,7 +114,8 @@ pub fn for_release(snapshot: &Snapshot, wanted: &Definition, live: Option<&Insta
 
 /// The conversion of a newer CRD that stays. `own` is what the wanted release's CRD would get.
 pub fn for_newer(snapshot: &Snapshot, wanted: &Definition, live: &Installed, own: Conversion) -> Conversion {
-    if snapshot.controller_has_yet_to_move() || live.def.served().count() < 2 {
+    // While the source fails, `wanted` is only the installed CRD again, and does not say what the controller uses.
+    if snapshot.origin == Origin::Cluster || snapshot.controller_has_yet_to_move() || live.def.served().count() < 2 {
         return Conversion::as_installed(live);
     }
     if own.is_webhook() {

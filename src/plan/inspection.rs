@@ -22,6 +22,7 @@ pub fn of_objects(snapshot: &Snapshot, crd: &CrdPlan) -> Vec<Rc<ObjectCheck>> {
     };
     let mut checks = vec![stale_managed_fields(crd, objects.clone()), version_in_use(snapshot, crd, objects.clone())];
     checks.extend(invalid(snapshot, crd, live, objects.clone()));
+    checks.extend(narrower_versions(snapshot, crd, live, &objects));
     if crd.state == State::Ahead {
         checks.extend(unknown_to_controller(snapshot, crd, live));
     }
@@ -34,9 +35,12 @@ pub fn of_objects(snapshot: &Snapshot, crd: &CrdPlan) -> Vec<Rc<ObjectCheck>> {
 
 /// The lists that go through a conversion webhook, which may fail at any time and for any one object.
 pub fn of_webhook(crd: &CrdPlan) -> Vec<Rc<ObjectCheck>> {
-    let converting = crd.managed_live().filter(|live| live.def.has_webhook());
-    let versions = converting.into_iter().flat_map(|live| other_versions(live));
-    versions.map(|other| Rc::new(ObjectCheck::list_only(other, Scope::Metadata))).collect()
+    crd.managed_live().map(|live| through_webhook(live)).unwrap_or_default()
+}
+
+pub fn through_webhook(live: &Installed) -> Vec<Rc<ObjectCheck>> {
+    let converted = other_versions(live).filter(|_| live.def.has_webhook());
+    converted.map(|other| Rc::new(ObjectCheck::list_only(other, Scope::Metadata))).collect()
 }
 
 fn other_versions(live: &Installed) -> impl Iterator<Item = Resource> {
@@ -57,6 +61,23 @@ fn invalid(snapshot: &Snapshot, crd: &CrdPlan, live: &Installed, objects: Resour
             "Correct it, or later edits of the object may be refused",
         )
     }))
+}
+
+/// Without a webhook, a write through a version erases what that version's schema lacks. It only warns, since the
+/// controller may need the version. Karpenter's own CRDs get `ConversionDisabled` for it.
+fn narrower_versions(snapshot: &Snapshot, crd: &CrdPlan, live: &Installed, objects: &Resource) -> Vec<ObjectCheck> {
+    if crd.goal_conversion["strategy"] == "Webhook" || karpenter::needs_webhook(snapshot, &live.def.name) {
+        return Vec::new();
+    }
+    let check = |version: &str| {
+        let (from, to) = (Schema::of(&live.def, &objects.version), Schema::of(&crd.goal, version));
+        let version = version.to_owned();
+        Passage { from, to, status: StatusValues::MayGo }.check(Reason::ValueAtRisk, Effect::Warning, move |_, lost| {
+            let predicate = format!("sets {}, which a write through {version} would erase", loss::listed(&lost)?);
+            Some(Problem::new(predicate, format!("Do not edit it through {version}, not even its labels")))
+        })
+    };
+    crd.goal.served().filter(|version| *version != crd.goal.storage()).filter_map(check).collect()
 }
 
 /// After a rollback, the controller ignores what its own release's CRD does not have.

@@ -13,12 +13,16 @@ pub fn by_plan(snapshot: &Snapshot, crds: &[CrdPlan], installed: Option<&Version
     if snapshot.controller_has_yet_to_move() {
         return by_release(snapshot, installed);
     }
-    crds.iter().filter(|crd| lacks_something(crd)).count()
+    crds.iter().filter(|crd| lacks_something(snapshot, crd)).count()
 }
 
-fn lacks_something(crd: &CrdPlan) -> bool {
+fn lacks_something(snapshot: &Snapshot, crd: &CrdPlan) -> bool {
     match (crd.state, crd.age, &crd.live) {
         (State::Absent | State::Terminating | State::AwaitingWebhook, ..) | (_, Some(Age::Older), _) => true,
+        // The controller needs its own CRDs, whoever is to upgrade them.
+        (State::NotOurs | State::Claimed, _, Some(live)) => {
+            snapshot.owns(&live.def.name) && Signs::between(&live.def, &crd.wanted) == Signs::OLDER
+        }
         (_, Some(Age::Edited | Age::Unknown), Some(live)) => Signs::between(&live.def, &crd.wanted) != Signs::NEWER,
         _ => false,
     }
@@ -26,7 +30,14 @@ fn lacks_something(crd: &CrdPlan) -> bool {
 
 /// Without the controller's release to compare with, by our records. CRDs that none vouches for count as behind.
 pub fn by_records(cluster: &ClusterState) -> usize {
-    let known = cluster.owned().filter_map(|live| cluster.known_release(live)).max();
+    // One that a rollback has left behind says nothing of the rest.
+    let states = &cluster.status.crd_states;
+    let is_of_the_set = |name: &str| states.is_empty() || states.iter().any(|reported| reported.name == name);
+    let known = cluster
+        .owned()
+        .filter(|live| is_of_the_set(&live.def.name))
+        .filter_map(|live| cluster.known_release(live))
+        .max();
     by_release(cluster, known.as_ref())
 }
 

@@ -195,7 +195,7 @@ pub fn checks(snapshot: &Snapshot, goal: &Goal, must_be_empty: bool) -> Vec<Obje
     let mut checks = Vec::new();
     // A write through any served version is pruned by that version's schema.
     for version in def.versions.iter().map(|version| version.name.as_str()) {
-        if live.lists_as_stored(version) || (live.def.serves(version) && def.serves(version)) {
+        if is_read_through(goal, version) {
             checks.extend(of_passage(live, &passage(version, version), &losses, Effect::GuardWrite));
         }
     }
@@ -212,21 +212,37 @@ pub fn checks(snapshot: &Snapshot, goal: &Goal, must_be_empty: bool) -> Vec<Obje
             checks.extend(live.def.objects().map(|objects| valid_after_bridging(objects, def)));
         }
     }
-    for added in def.served().filter(|version| !live.def.serves(version) && *version != new_storage) {
-        checks.extend(narrower_version(&passage(old_storage, added)).filter(|_| live.def.serves(old_storage)));
-    }
     checks.extend(new_defaults(live, def, new_storage, target));
     checks
 }
 
-/// It only warns, since the controller may need the version.
-fn narrower_version(passage: &Passage) -> Option<ObjectCheck> {
-    let version = passage.to.version.clone();
-    passage.check(Reason::ValueAtRisk, Effect::Notice, move |_, lost| {
-        let predicate =
-            format!("sets {}, which a write through the new API version {version} would erase", listed(&lost)?);
-        Some(Problem::new(predicate, format!("Do not edit it through {version}, not even its labels")))
+/// Whether the goal narrows a version that `checks` cannot read objects through, and that no object is said to be
+/// stored in. That is only a claim, so the objects are migrated first.
+pub fn narrows_unread_version(goal: &Goal) -> bool {
+    let (live, def) = (&goal.live, &goal.def);
+    let kept = def.versions.iter().map(|version| version.name.as_str()).filter(|name| live.def.version(name).is_some());
+    kept.filter(|name| !is_read_through(goal, name)).any(|name| {
+        let (from, to) = (Schema::of(&live.def, name), Schema::of(def, name));
+        Passage { from, to, status: StatusValues::MayGo }.narrowing().is_some()
     })
+}
+
+/// Whether the new storage version would prune what is written through the old one, and not the other way round.
+/// Then it is safe for everyone to keep the old one for as long as pods use it.
+pub fn only_narrows_storage(goal: &Goal) -> bool {
+    let (live, def) = (&goal.live.def, &goal.def);
+    if live.storage() == def.storage() || goal.conversion.is_webhook() {
+        return false;
+    }
+    let narrows = |from: &Schema, to: &Schema| {
+        Passage { from: from.clone(), to: to.clone(), status: StatusValues::Count }.narrowing().is_some()
+    };
+    let (old, new) = (Schema::of(live, live.storage()), Schema::of(def, def.storage()));
+    narrows(&old, &new) && !narrows(&new, &old)
+}
+
+fn is_read_through(goal: &Goal, version: &str) -> bool {
+    goal.live.lists_as_stored(version) || (goal.live.def.serves(version) && goal.def.serves(version))
 }
 
 /// It only warns, since the controller may need the default. Afterwards nothing shows that the field was absent.

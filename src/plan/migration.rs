@@ -17,7 +17,7 @@ pub enum Purpose {
     BeforeWrite,
     /// The same, but the writes do not depend on it, and the new pods may be waiting for them.
     AfterWrite,
-    /// A write removes a version or a webhook, so whatever our proof does not cover is rewritten just before it.
+    /// A write removes a webhook, or removes or narrows a version, so whatever our proof does not cover is rewritten just before it.
     WithWrite,
     /// Nothing needs it yet. It gets the proof, so that the upgrade which removes a version waits for little.
     Early,
@@ -85,13 +85,14 @@ fn checks(snapshot: &Snapshot, live: &Installed) -> Vec<ObjectCheck> {
     let storage = live.def.storage();
     let losses = Losses::new(snapshot, &live.def, format!("its migration to {storage}"));
     let mut checks = Vec::new();
-    for version in live.def.versions.iter().map(|version| version.name.as_str()).filter(|name| *name != storage) {
-        // It could not be checked, and it need not be: we have moved every object out, and none can be written through it.
-        if !live.def.serves(version) && !live.lists_as_stored(version) && live.whole_proof().is_some() {
-            continue;
-        }
-        let status = if is_later(storage, version) { StatusValues::MayGo } else { StatusValues::Count };
-        let passage = Passage { from: Schema::of(&live.def, version), to: Schema::of(&live.def, storage), status };
+    let others = live.def.versions.iter().map(|version| version.name.as_str()).filter(|name| *name != storage);
+    let mut passages: Vec<_> = others.map(|version| (version.to_owned(), storage.to_owned())).collect();
+    // If the storage version is not served, the rewrite goes through another, whose schema prunes too.
+    let through = live.def.objects().map(|objects| objects.version).filter(|version| version != storage);
+    passages.extend(through.map(|version| (storage.to_owned(), version)));
+    for (from, to) in passages {
+        let status = if is_later(&to, &from) { StatusValues::MayGo } else { StatusValues::Count };
+        let passage = Passage { from: Schema::of(&live.def, &from), to: Schema::of(&live.def, &to), status };
         checks.extend(loss::of_passage(live, &passage, &losses, Effect::BlockMigration));
     }
     checks

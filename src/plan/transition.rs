@@ -183,7 +183,8 @@ fn rescue(snapshot: &Snapshot, goal: &Goal, mut plan: CrdPlan) -> CrdPlan {
 fn write_or_migrate(snapshot: &Snapshot, goal: &Goal, switch: StorageSwitch, mut plan: CrdPlan) -> CrdPlan {
     let live = &goal.live;
     let awaits_webhook = moves_storage(goal) && goal.conversion.converts() && switch == StorageSwitch::AwaitsWebhook;
-    let storage = if awaits_webhook { live.def.storage() } else { goal.def.storage() };
+    let awaits_pods = loss::only_narrows_storage(goal) && is_in_use(snapshot, goal, live.def.storage());
+    let storage = if awaits_webhook || awaits_pods { live.def.storage() } else { goal.def.storage() };
     let keeps_webhook = webhook_leaves(goal) && webhook_is_in_use(snapshot, goal);
     let conversion = if keeps_webhook { Conversion::as_installed(live) } else { goal.conversion.clone() };
 
@@ -196,7 +197,7 @@ fn write_or_migrate(snapshot: &Snapshot, goal: &Goal, switch: StorageSwitch, mut
             kept.push(TakenVersion { name: name.to_owned(), served: in_use || (live.def.serves(name) && can_be_read) });
         }
     }
-    let is_last_step = kept.is_empty() && !awaits_webhook && !keeps_webhook;
+    let is_last_step = kept.is_empty() && !awaits_webhook && !awaits_pods && !keeps_webhook;
     let write = if is_last_step {
         let stage =
             if goal.direction == Direction::Stay { Stage::Kept } else { Stage::Final(snapshot.target().clone()) };
@@ -209,7 +210,8 @@ fn write_or_migrate(snapshot: &Snapshot, goal: &Goal, switch: StorageSwitch, mut
     match &plan.write {
         Some(write) if write.changes_spec() => {
             let state = state_of_write(goal, write);
-            if write.removes_version_or_webhook() && !moves_storage(goal) {
+            let needs_proof = write.removes_version_or_webhook() || loss::narrows_unread_version(goal);
+            if needs_proof && !moves_storage(goal) {
                 plan.migration = migration::plan(snapshot, goal, Purpose::WithWrite, &mut plan.findings);
             } else if !moves_storage(goal) && !live.is_trimmed() {
                 plan.migration = migration::plan(snapshot, goal, Purpose::AfterWrite, &mut plan.findings);
@@ -232,7 +234,7 @@ fn write_or_migrate(snapshot: &Snapshot, goal: &Goal, switch: StorageSwitch, mut
             plan.in_state(State::Migrating, "status.storedVersions names more than the storage version")
         }
         _ if !is_last_step => {
-            plan.findings.faults.push(kept_for_pods(snapshot, goal, &kept));
+            plan.findings.faults.push(kept_for_pods(snapshot, goal, &kept, awaits_pods));
             plan.in_state(State::AwaitingController, "pods that may still run use what is to go")
         }
         _ => at_rest(goal, plan),
@@ -288,9 +290,15 @@ fn at_rest(goal: &Goal, mut plan: CrdPlan) -> CrdPlan {
     plan.in_state(state, &goal.judgement.because)
 }
 
-fn kept_for_pods(snapshot: &Snapshot, goal: &Goal, kept: &[TakenVersion]) -> Finding {
+fn kept_for_pods(snapshot: &Snapshot, goal: &Goal, kept: &[TakenVersion], keeps_storage: bool) -> Finding {
     let names: Vec<_> = kept.iter().map(|version| version.name.as_str()).collect();
-    let what = if names.is_empty() { "its conversion webhook".into() } else { names.join(" and ") };
+    let what = if keeps_storage {
+        format!("storing {}", goal.live.def.storage())
+    } else if names.is_empty() {
+        "its conversion webhook".into()
+    } else {
+        names.join(" and ")
+    };
     let predicate = format!("keeps {what} while pods of another release may run");
     let remedy =
         format!("Let the rollout of {} finish; the operator, or sync run again, then does the rest", snapshot.target());

@@ -10,10 +10,11 @@ use super::Reconciler;
 use crate::execute::{Executor, fix_managed_fields, migrate};
 use crate::model::crd::installed::SpecRevision;
 use crate::model::finding::{Class, Finding};
+use crate::model::resource::ReadFailure;
 use crate::model::version::Version;
 use crate::observe::scan::scan;
 use crate::plan::check::{Effect, Scan};
-use crate::plan::{CrdPlan, Snapshot, State, inspection, migration};
+use crate::plan::{ClusterState, CrdPlan, Snapshot, State, inspection, migration};
 use crate::report::Inspection;
 
 /// What the answers about a CRD's objects depend on, besides the objects.
@@ -57,6 +58,13 @@ impl Reconciler {
             }
         }
         inspection
+    }
+
+    /// For a pass that came to no plan: how many versions fail a list through their webhook.
+    pub async fn count_unlistable(&self, cluster: &ClusterState) -> usize {
+        let checks: Vec<_> = cluster.owned().flat_map(|live| inspection::through_webhook(live)).collect();
+        let scans = scan(&self.cluster, &checks).await;
+        scans.iter().filter(|scan| matches!(scan.failure, Some(ReadFailure::Conversion { .. }))).count()
     }
 
     async fn scan_objects(&self, snapshot: &Snapshot, crd: &CrdPlan) -> Vec<Rc<Scan>> {

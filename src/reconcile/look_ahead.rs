@@ -86,8 +86,16 @@ impl Reconciler {
             return Ok(Some(listed));
         }
         // A pull-through cache lists only what has been pulled.
-        let guess = Version::new(target.major, target.minor + 1, 0);
-        Ok(self.catalog(cluster)?.release(&guess, Priority::Ahead).await.is_ok().then_some(guess))
+        let catalog = self.catalog(cluster)?;
+        let first_stable = (target.major == 0).then(|| Version::new(1, 0, 0));
+        for guess in [Version::new(target.major, target.minor + 1, 0)].into_iter().chain(first_stable) {
+            match catalog.release(&guess, Priority::Ahead).await {
+                Ok(_) => return Ok(Some(guess)),
+                Err(error) if catalog.shows_absence(&error) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(None)
     }
 
     /// Fetches the likely next releases, so that the upgrade waits for no pull.

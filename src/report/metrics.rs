@@ -25,7 +25,8 @@ struct Sync {
     blocked: Option<Reason>,
     upgradeable: Option<bool>,
     source_is_failing: bool,
-    behind: usize,
+    /// Unknown at first, which must not look like 0 to an alert that a restart has interrupted.
+    behind: Option<usize>,
     unlistable: usize,
     writes: u64,
     errors: BTreeMap<Reason, u64>,
@@ -58,7 +59,7 @@ const GAUGES: [(&str, &str, Reading); 10] = [
         Some((vec![("reason", sync.blocked?.to_string())], 1))
     }),
     ("source_failing", "Whether the source fails to give the wanted release", |sync| bare(sync.source_is_failing)),
-    ("crds_behind", "CRDs that the controller is ahead of", |sync| bare(sync.behind)),
+    ("crds_behind", "CRDs that the controller is ahead of", |sync| bare(sync.behind?)),
     ("unlistable_versions", "Served API versions that fail a list", |sync| bare(sync.unlistable)),
     ("migration_objects", "Objects in the running migration", |sync| {
         bare(sync.status.migration.as_ref().map_or(0, |m| m.total))
@@ -95,6 +96,14 @@ impl Metrics {
         self.syncs().entry(sync.into()).or_default().source_is_failing = is_failing;
     }
 
+    pub fn behind(&self, sync: &str, crds: usize) {
+        self.syncs().entry(sync.into()).or_default().behind = Some(crds);
+    }
+
+    pub fn unlistable(&self, sync: &str, versions: usize) {
+        self.syncs().entry(sync.into()).or_default().unlistable = versions;
+    }
+
     pub fn wrote(&self, sync: &str, crds: usize) {
         self.syncs().entry(sync.into()).or_default().writes += crds as u64;
     }
@@ -102,7 +111,7 @@ impl Metrics {
     pub fn pass(&self, sync: &str, outcome: &Outcome, took: Duration) {
         let mut syncs = self.syncs();
         let sync = syncs.entry(sync.into()).or_default();
-        sync.behind = outcome.behind.unwrap_or(sync.behind);
+        sync.behind = outcome.behind.or(sync.behind);
         if outcome.plan.is_some() {
             sync.unlistable = outcome.inspection.unlistable;
         }

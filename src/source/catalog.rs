@@ -1,6 +1,6 @@
 //! A source, with the releases that have been read from it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -43,6 +43,7 @@ pub struct Catalog {
     queue: Option<Rc<Queue>>,
     cache: RefCell<Cache>,
     listing: RefCell<Option<Listing>>,
+    last_check_failed: Cell<bool>,
 }
 
 impl Catalog {
@@ -53,11 +54,27 @@ impl Catalog {
             Location::Web(address) => Backend::Web(web::Template::new(address, Authorizer::web(options, pull_secret))),
         };
         let queue = location.host().map(|host| Queue::of(&host));
-        Self { location, backend, dialect, queue, cache: RefCell::default(), listing: RefCell::default() }
+        Self {
+            location,
+            backend,
+            dialect,
+            queue,
+            cache: RefCell::default(),
+            listing: RefCell::default(),
+            last_check_failed: Cell::default(),
+        }
     }
 
     pub fn is_remote(&self) -> bool {
         !matches!(self.backend, Backend::Folder(_))
+    }
+
+    /// Whether an error means that the release is not there, and not that the source would not say.
+    pub fn shows_absence(&self, error: &SourceError) -> bool {
+        match self.backend {
+            Backend::Web(_) => web::shows_absence(error),
+            _ => matches!(error, SourceError::NotFound { .. }),
+        }
     }
 
     /// A release, fetched at most once while it is in use.
@@ -97,7 +114,12 @@ impl Catalog {
             Backend::Oci(repository) => repository.has(version).await,
             Backend::Web(template) => template.has(version).await,
         };
-        if self.in_turn(Priority::Ahead, ask).await? { Ok(()) } else { Err(self.not_found(version)) }
+        let answer = self.in_turn(Priority::Ahead, ask).await;
+        // A listing that was refused during a failure says nothing of the list itself.
+        if self.last_check_failed.replace(answer.is_err()) {
+            self.listing.borrow_mut().take_if(|listing| listing.versions.is_err());
+        }
+        if answer? { Ok(()) } else { Err(self.not_found(version)) }
     }
 
     /// The stable releases that the source names, which may be fewer than it has. A web address cannot be listed, so

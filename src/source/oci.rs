@@ -29,18 +29,30 @@ pub struct Repository {
     scheme: OnceCell<&'static str>,
     /// Whether a version's tag starts with `v` or with nothing, as far as that has been seen.
     prefixes: RefCell<BTreeMap<Version, &'static str>>,
+    /// The digest of each archive that has been pulled.
+    archives: RefCell<BTreeMap<Version, String>>,
 }
 
 impl Repository {
     pub fn new(url: &Url, options: &SourceOptions, pull_secret: Option<PullSecret>) -> Self {
         let url = canonical_repository(url);
         let authorizer = Authorizer::registry(&url, options, pull_secret);
-        Self { url, authorizer, scheme: OnceCell::new(), prefixes: RefCell::default() }
+        Self { url, authorizer, scheme: OnceCell::new(), prefixes: RefCell::default(), archives: RefCell::default() }
     }
 
-    /// It asks with HEAD, which Docker Hub does not count as a pull.
+    /// It asks for the manifest with HEAD, which Docker Hub does not count as a pull. Archives often come from another
+    /// host, which a firewall may block by itself, so it also begins to download a known one.
     pub async fn has(&self, version: &Version) -> Result<bool> {
-        Ok(self.manifest(Method::HEAD, version).await?.is_some())
+        if self.manifest(Method::HEAD, version).await?.is_none() {
+            return Ok(false);
+        }
+        let archive = self.archives.borrow().get(version).cloned();
+        if let Some(digest) = archive {
+            let request = self.request(Method::GET, &format!("blobs/{digest}")).await;
+            // It may be gone because the tag was pushed again.
+            found(self.authorizer.send(&request.download(Download::Nothing)).await)?;
+        }
+        Ok(true)
     }
 
     /// The chart archive of a release, verified against its digest.
@@ -52,6 +64,7 @@ impl Repository {
         let blob = found(self.authorizer.send(&request.download(Download::UpTo(MAX_RELEASE_BYTES))).await)?;
         let blob = blob.ok_or_else(|| SourceError::invalid(&name, "has lost its archive", "Push the chart again"))?;
         verify(&name, &blob.body.bytes, &digest)?;
+        self.archives.borrow_mut().insert(version.clone(), digest);
         Ok(Some(Package::Chart { name, body: blob.body }))
     }
 

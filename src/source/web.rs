@@ -64,12 +64,16 @@ pub async fn successors<T>(start: &Version, fetch: impl AsyncFn(&Version) -> Res
                 guesses.extend(next_versions(&guess));
                 found.insert(guess);
             }
-            Err(error) if error.reason() == Reason::SourceUnavailable => return Err(error),
-            // Object stores answer 403 for a file that is not there, and some servers an error page.
-            Err(_) => {}
+            Err(error) if shows_absence(&error) => {}
+            Err(error) => return Err(error),
         }
     }
     Ok(found)
+}
+
+/// Object stores answer 403 for a file that is not there, and some servers an error page.
+pub fn shows_absence(error: &SourceError) -> bool {
+    error.reason() != Reason::SourceUnavailable
 }
 
 fn next_versions(version: &Version) -> [Version; 3] {

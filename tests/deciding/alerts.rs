@@ -66,3 +66,21 @@ fn the_critical_alert_fires_when_the_controller_is_ahead_of_its_crds_and_only_th
     cluster.await_warning(KARPENTER, "ControllerNewer");
     await_metric(&operator, "crds_behind", 4.0);
 }
+
+#[test]
+fn a_webhook_that_goes_with_its_controller_raises_the_alert_until_the_crds_go_too() {
+    let Some(releases) = Releases::aws() else { return };
+    let (cluster, workload) = (Cluster::without_guards(), releases.workload("1.0.14"));
+    let webhook = cluster.deploy_with_webhook(&workload);
+    let operator = cluster.operator(&releases).args(&["--resync-seconds=1"]).start();
+    cluster.await_release(&releases, "1.0.14");
+    cluster.create(&node_pool("v1", "default"));
+
+    cluster.undeploy(&workload);
+    cluster.await_not_ready(KARPENTER, "DeploymentNotFound");
+    drop(webhook);
+    await_metric(&operator, "unlistable_versions", 1.0);
+
+    cluster.remove_crds();
+    await_metric(&operator, "unlistable_versions", 0.0);
+}

@@ -94,6 +94,11 @@ fn a_write_that_breaks_a_list_is_undone_and_not_repeated_until_the_cause_changes
     await_passes(&operator, 2);
     assert_eq!(generation(), undone);
 
+    // Without its record, the write is tried and taken back once more.
+    cluster.run_kubectl(&format!("annotate crd {WIDGETS} karpenter-crd-operator.dev/undone-")).succeeds();
+    eventually("the write was tried again", || generation() != undone && cluster.crd(WIDGETS)["spec"] == before);
+    await_state(&cluster, "widgets", WIDGETS, "WriteUndone");
+
     understands.store(true, Ordering::SeqCst);
     cluster.finish_rollout(&widget_controller("2.0.0"));
     cluster.await_in_sync("widgets", "2.0.0");

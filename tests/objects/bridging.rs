@@ -54,3 +54,19 @@ fn no_bridge_is_built_that_an_object_could_not_cross(cluster: &Cluster) {
     cluster.assert_crds(&releases, "2.0.0");
     assert_eq!(cluster.count_stored_as(WIDGETS, "v1"), 2);
 }
+
+#[test]
+fn storage_that_only_narrows_waits_for_the_old_pods() {
+    let cluster = Cluster::start();
+    let crds = [crd_of(&[("v1alpha1", &["size"])]), crd_of(&[("v1alpha1", &["size"]), ("v1", &[])])];
+    let releases = begin_with(&cluster, &crds, &[]);
+
+    sync_widgets(&cluster, &releases, "1.0.0", &["--to", "2.0.0"]).succeeds().mentions(&["keeps storing v1alpha1"]);
+    let sized = cluster.create(&widget("v1alpha1", "sized", json!({"size": "large"})));
+    assert_eq!(stored(&cluster, WIDGETS, "sized")["spec"]["size"], "large");
+
+    sync_widgets(&cluster, &releases, "2.0.0", &[]).exits(3).mentions(&["ValueWouldBeLost", "sized"]);
+    cluster.delete(&path_of(&sized));
+    sync_widgets(&cluster, &releases, "2.0.0", &[]).succeeds();
+    cluster.assert_crds(&releases, "2.0.0");
+}

@@ -35,3 +35,23 @@ fn a_value_that_is_set_after_the_scan_is_seen_up_to_the_write_and_after_it() {
     sync_widgets(&cluster, &releases, "2.0.0", &[]).succeeds();
     cluster.assert_crds(&releases, "2.0.0");
 }
+
+#[test]
+fn a_write_whose_answer_is_lost_is_checked_like_any_other() {
+    let cluster = Cluster::start();
+    let crds = [widget_crd_with(&["v1"], &["image", "doomed"]), widget_crd_with(&["v1"], &["image"])];
+    let releases = begin_with(&cluster, &crds, &widgets("v1", 5));
+    let (proxy, late) = (Proxy::start(&cluster), widget("v1", "w002", json!({})));
+    let (api, path) = (Api::clone(&cluster), path_of(&late));
+    let is_the_write = |request: &Request| request.method == "PATCH" && request.path().ends_with(WIDGETS);
+    proxy.once(is_the_write, move || {
+        api.patch(&path, &json!({"spec": {"doomed": "precious"}}));
+        Fate::LoseAnswer
+    });
+
+    let sync = cluster.for_widgets("sync", &releases, "2.0.0").via(&proxy.url).output();
+
+    sync.exits(3).mentions(&["ValueWouldBeLost", "w002"]);
+    touch(&cluster, &late);
+    assert_eq!(stored(&cluster, WIDGETS, "w002")["spec"]["doomed"], "precious");
+}

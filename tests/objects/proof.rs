@@ -138,3 +138,31 @@ fn a_v1_object_that_is_created_right_after_the_crds_holds_nothing_up() {
     cluster.await_release(&releases, "1.7.0");
     assert_pool_is_whole_in_v1(&cluster);
 }
+
+#[test]
+fn no_value_goes_through_a_version_that_is_not_served() {
+    let cluster = Cluster::start();
+    let unserving = |mut crd: Value, index: usize| {
+        crd["spec"]["versions"][index]["served"] = false.into();
+        crd
+    };
+    let sized = [widget("v1beta1", "sized", json!({"size": "large"}))];
+    let size_in_etcd = || stored(&cluster, WIDGETS, "sized")["spec"]["size"].take();
+
+    // A release makes a stub of the old version, which is said to hold no object.
+    let old = crd_of(&[("v1beta1", &["size"])]);
+    let both = unserving(crd_of(&[("v1beta1", &["size"]), ("v1", &["size"])]), 0);
+    let stub = unserving(crd_of(&[("v1beta1", &[]), ("v1", &["size"])]), 0);
+    let releases = begin_with(&cluster, &[old, both, stub], &sized);
+    replace_crds(&cluster, &releases, "2.0.0");
+    trim_by_hand(&cluster, WIDGETS, "v1");
+    sync_widgets(&cluster, &releases, "3.0.0", &[]).succeeds();
+    touch(&cluster, &widget("v1", "sized", json!({})));
+    assert_eq!(size_in_etcd(), "large");
+
+    // The storage version is not served, and the first version that is lacks the field.
+    let hidden = unserving(crd_of(&[("v1alpha1", &[]), ("v1beta1", &["size"]), ("v1", &["size"])]), 2);
+    let releases = begin_with(&cluster, &[hidden], &sized);
+    sync_widgets(&cluster, &releases, "1.0.0", &[]).succeeds();
+    assert_eq!(size_in_etcd(), "large");
+}

@@ -27,6 +27,9 @@ fn a_failing_registry_shows_before_it_is_needed_and_leaves_the_crds_ready() {
     assert_eq!(cluster.status(KARPENTER).unwrap().warnings("SourceFailing"), "");
     assert_eq!(hosted.pulls().iter().filter(|tag| *tag == "1.8.0").count(), 1);
 
+    hosted.inject(|request| request.path().contains("/blobs/").then(|| Response::new(451, "")));
+    await_failing(&operator, "451");
+
     hosted.inject(|_| Some(registry_error(403, "DENIED")));
     await_failing(&operator, "403");
     assert_eq!(operator.terminate(), Some(0));

@@ -68,9 +68,9 @@ impl Installed {
 
     /// The least time that has passed since `spec.versions` was written, given the API server's clock.
     pub fn versions_age(&self, now: Timestamp) -> Duration {
-        let times: Option<Vec<Timestamp>> =
-            managed_fields::schema_holders(self).map(|entry| Some(entry.time.as_ref()?.0)).collect();
-        let written = times.and_then(|times| times.into_iter().max()).unwrap_or(now);
+        // An apply that changed nothing leaves an entry without a time.
+        let times = managed_fields::schema_holders(self).filter_map(|entry| entry.time.as_ref());
+        let written = times.chain(&self.meta.creation_timestamp).map(|time| time.0).max().unwrap_or(now);
         // The time of the write is cut to a whole second.
         Duration::try_from(now.duration_since(written)).unwrap_or_default().saturating_sub(Duration::from_secs(1))
     }

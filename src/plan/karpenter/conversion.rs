@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{EC2_NODE_CLASSES, NODE_CLAIMS, NODE_POOLS, dropped, needs_webhook};
+use super::{EC2_NODE_CLASSES, NODE_CLAIMS, NODE_POOLS, dropped, needs_webhook, webhook_endpoint};
 use crate::model::crd::path::{Path, Step};
 use crate::model::crd::{Installed, items};
 use crate::model::finding::Reason;
@@ -43,7 +43,7 @@ pub fn unpinned_alias(cluster: &ClusterState, live: &Installed) -> Option<Object
         losses.problem_with(vec![path], "Go back to the last patch of that line instead")
     };
     (live.def.name == EC2_NODE_CLASSES)
-        .then(|| ObjectCheck::each(live.def.resource("v1"), Reason::ValueWouldBeLost, Effect::BlockWrites, test))
+        .then(|| ObjectCheck::each(live.def.resource("v1"), Reason::ValueWouldBeLost, Effect::GuardWrite, test))
 }
 
 /// What must be checked before a rewrite. `None` where comparing the schemas tells.
@@ -51,8 +51,10 @@ pub fn migration_checks(snapshot: &Snapshot, live: &Installed) -> Option<Vec<Obj
     if !needs_webhook(snapshot, &live.def.name) || live.def.versions.len() == 1 {
         return None;
     }
+    // status.storedVersions may have been trimmed by hand. With no webhook, no v1 object can be rewritten at all.
+    let webhook_runs = snapshot.workload().is_some_and(|workload| webhook_endpoint(workload, &[]) != Err(Lack::Off));
     match (live.def.has_webhook(), live.def.storage()) {
-        (true, "v1beta1") if live.lists_as_stored("v1") => {
+        (true, "v1beta1") if live.lists_as_stored("v1") || (webhook_runs && live.def.serves("v1")) => {
             Some(vec![dropped_values(snapshot, live, Effect::BlockMigration)])
         }
         (false, "v1") => Some(vec![unconverted(snapshot, live)]),

@@ -105,7 +105,8 @@ fn incomplete(spec: &Value, path: &str) -> Option<String> {
 fn leaving_v1(cluster: &ClusterState, history: &History, release: Option<&Release>) -> Vec<UpgradeRule> {
     let beta_controllers = Range::before(history.first_v1.clone());
     let without_beta = converted(cluster).find(|live| !live.def.serves("v1beta1"));
-    if let Some(live) = without_beta.filter(|_| !cluster.spec.allows_downgrade()) {
+    let crds_would_follow = cluster.spec.allows_downgrade() && !cluster.spec.suspended();
+    if let Some(live) = without_beta.filter(|_| !crds_would_follow) {
         let predicate = format!("does not serve v1beta1, which releases before {} use", history.first_v1);
         let remedy =
             "Stay on a later release, or let the CRDs follow with spec.downgrade: WhenLossless (or --allow-downgrade)";
@@ -128,7 +129,7 @@ fn leaving_v1(cluster: &ClusterState, history: &History, release: Option<&Releas
         }
     }
     for live in converted(cluster).filter(|live| live.def.storage() == "v1") {
-        let check = conversion::dropped_values(cluster, live, Effect::BlockWrites);
+        let check = conversion::dropped_values(cluster, live, Effect::GuardWrite);
         rules.push(UpgradeRule::when(beta_controllers.clone(), Holds::ControllerAndCrds, check));
         if let Some(check) = conversion::unpinned_alias(cluster, live) {
             let refusal = Refusal::When(Rc::new(check));

@@ -27,3 +27,22 @@ fn no_node_launches_on_stale_crds_until_the_operator_runs() {
     cluster.await_release(&releases, "1.14.1");
     assert_eq!(karpenter.starts(), starts, "Karpenter was restarted");
 }
+
+#[test]
+fn a_controller_that_started_without_its_crds_launches_nodes_after_the_restart_that_is_advised() {
+    let Some(releases) = Releases::aws() else { return };
+    let cluster = Cluster::start();
+    let karpenter = Karpenter::start_kubelet(&cluster, &releases);
+    karpenter.deploy("1.14.1");
+    eventually("the pods have started", || karpenter.starts() >= 2);
+
+    let _operator = cluster.operator(&releases).start();
+    let restart = format!("-n {NAMESPACE} rollout restart deployment karpenter");
+    assert_mentions(&cluster.await_warning(KARPENTER, "RestartMayBeNeeded"), &[&restart]);
+    cluster.kubectl(&restart.split(' ').collect::<Vec<_>>()).succeeds();
+
+    karpenter.await_rollout("1.14.1");
+    karpenter.create_node_class("v1");
+    cluster.create(&launching_node_pool("v1", "default"));
+    karpenter.assert_launches_a_node("restarted", "default");
+}
