@@ -20,7 +20,7 @@ fn lacks_something(snapshot: &Snapshot, crd: &CrdPlan) -> bool {
     match (crd.state, crd.age, &crd.live) {
         (State::Absent | State::Terminating | State::AwaitingWebhook, ..) | (_, Some(Age::Older), _) => true,
         // The controller needs its own CRDs, whoever is to upgrade them.
-        (State::NotOurs | State::Claimed, _, Some(live)) => {
+        (State::NotOurs, _, Some(live)) => {
             snapshot.owns(&live.def.name) && Signs::between(&live.def, &crd.wanted) == Signs::OLDER
         }
         (_, Some(Age::Edited | Age::Unknown), Some(live)) => Signs::between(&live.def, &crd.wanted) != Signs::NEWER,

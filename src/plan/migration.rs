@@ -86,7 +86,10 @@ fn checks(snapshot: &Snapshot, live: &Installed) -> Vec<ObjectCheck> {
     let losses = Losses::new(snapshot, &live.def, format!("its migration to {storage}"));
     let mut checks = Vec::new();
     let others = live.def.versions.iter().map(|version| version.name.as_str()).filter(|name| *name != storage);
-    let mut passages: Vec<_> = others.map(|version| (version.to_owned(), storage.to_owned())).collect();
+    // It could not be checked, and it need not be: we have moved every object out, and none can be written through it.
+    let is_emptied = |name: &str| !live.def.serves(name) && !live.lists_as_stored(name) && live.whole_proof().is_some();
+    let mut passages: Vec<_> =
+        others.filter(|name| !is_emptied(name)).map(|version| (version.to_owned(), storage.to_owned())).collect();
     // If the storage version is not served, the rewrite goes through another, whose schema prunes too.
     let through = live.def.objects().map(|objects| objects.version).filter(|version| version != storage);
     passages.extend(through.map(|version| (storage.to_owned(), version)));
