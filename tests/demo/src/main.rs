@@ -75,6 +75,8 @@ impl Demo<'_> {
     fn show_the_operator(&self) -> Operator {
         heading("Install the operator. This cluster has no nodes, so it runs here, under its ServiceAccount.");
         prompt("kubectl apply -f deploy/install.yaml");
+        // The demo's chart has no roles. Upstream's grants this right, which tells Karpenter from a look-alike.
+        self.cluster.vouch_for(&self.releases.workload(NEW).in_namespace("karpenter"));
         prompt(&format!("{OPERATOR} run --source {} &", self.releases));
         let operator = self.cluster.operator(self.releases).settle_seconds(None).start();
         self.cluster.await_in_sync("karpenter", NEW);
