@@ -35,7 +35,7 @@ fn the_login_that_helm_or_docker_has_is_used() {
     let public = Hosted::start(Profile::EcrPublic, &registry, HOUR);
     public
         .inject(|request| request.header("authorization").starts_with("Basic").then(|| registry_error(403, "DENIED")));
-    let expired = json!({"auths": {"public.ecr.aws": {"auth": to_base64("AWS:expired")}}});
+    let expired = json!({"auths": {Profile::EcrPublic.host(): {"auth": to_base64("AWS:expired")}}});
     plan(&public, docker, expired.clone()).succeeds();
     plan(&public, docker, json!({"credsStore": "absent"})).succeeds();
     // One that is asked for does.

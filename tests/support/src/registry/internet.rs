@@ -57,8 +57,10 @@ impl Internet {
     }
 
     /// The environment that puts a program behind it.
-    pub fn variables(&self) -> [(&'static str, String); 3] {
+    pub fn variables(&self) -> [(&'static str, String); 4] {
         [
+            // glibc then sends no DNS query, so a request that misses the proxy fails.
+            ("RES_OPTIONS", "attempts:0".into()),
             ("HTTPS_PROXY", format!("http://{}", self.proxy.address)),
             ("NO_PROXY", "127.0.0.1".into()),
             ("SSL_CERT_FILE", self.folder.path().join("ca.pem").display().to_string()),

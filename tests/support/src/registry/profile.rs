@@ -27,7 +27,7 @@ impl Profile {
 
     pub fn host(self) -> &'static str {
         match self {
-            Self::EcrPublic => "public.ecr.aws",
+            Self::EcrPublic => "ecr-public.example",
             Self::PrivateEcr | Self::PullThroughCache => "123456789012.dkr.ecr.eu-west-1.amazonaws.com",
             Self::Acr => "mirror.azurecr.io",
             Self::DockerHub => "registry-1.docker.io",
@@ -37,7 +37,7 @@ impl Profile {
     /// Where blobs are redirected to.
     pub fn storage_host(self) -> &'static str {
         match self {
-            Self::EcrPublic => "layers.cloudfront.net",
+            Self::EcrPublic => "layers.cdn.example",
             Self::PrivateEcr | Self::PullThroughCache => {
                 "prod-eu-west-1-starport-layer-bucket.s3.eu-west-1.amazonaws.com"
             }
