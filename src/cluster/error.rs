@@ -66,6 +66,12 @@ impl ApiError {
         matches!(self.failure, Failure::Unanswered | Failure::Throttled { .. } | Failure::ServerError)
     }
 
+    /// Whether a conversion webhook answered and turned the object down, as opposed to being out of reach.
+    pub fn is_refused_conversion(&self) -> bool {
+        // The server gives no cause, only the words of Go's HTTP client.
+        self.failure == Failure::Conversion && !self.message.contains("failed: Post \"")
+    }
+
     /// Whether what the request names is absent, be it the object or its whole resource.
     pub fn is_absent(&self) -> bool {
         matches!(self.failure, Failure::NotFound | Failure::NotServed)

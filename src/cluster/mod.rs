@@ -115,9 +115,20 @@ impl Cluster {
             }
         };
         let policy = backoff::policy(Duration::from_millis(50), Duration::from_millis(500));
-        let tries = (|| self.request_once(call)).retry(policy).when(ApiError::is_transient).adjust(pause);
-        let too_late = |_| ApiError::new(call, Failure::Unanswered, format!("no answer in {} s", DEADLINE.as_secs()));
-        let mut answer = tokio::time::timeout(DEADLINE, tries).await.map_err(too_late)?;
+        let mut server_error = None;
+        let note = |error: &ApiError, _| {
+            if error.failure == Failure::ServerError {
+                server_error = Some(error.clone());
+            }
+        };
+        let tries = (|| self.request_once(call)).retry(policy).when(ApiError::is_transient).adjust(pause).notify(note);
+        let silence =
+            |_| Err(ApiError::new(call, Failure::Unanswered, format!("no answer in {} s", DEADLINE.as_secs())));
+        let mut answer = match tokio::time::timeout(DEADLINE, tries).await.unwrap_or_else(silence) {
+            // What the server said to an earlier try tells more than its silence to the last.
+            Err(error) if error.failure == Failure::Unanswered => Err(server_error.unwrap_or(error)),
+            answer => answer,
+        };
         // Admission refuses a write with the same code and reason as RBAC does.
         if let Err(error) = &mut answer
             && error.failure == Failure::Forbidden

@@ -117,6 +117,15 @@ async fn rewrite_since(
         sweep(executor, &migration.listed, refusals, |object| is_due(object, proved, &refused), rewrite, progress)
             .await?;
     if first.done == 0 {
+        // A webhook that has converted no object at all may only be starting.
+        let is_first_try = live.proof().is_none();
+        return match refusals.unconverted.clone().filter(|_| is_first_try) {
+            Some(cause) => Err(ReadFailure::Conversion { cause }),
+            None => Ok(first),
+        };
+    }
+    // An object that cannot be converted fails every list of the storage version, so the next try looks instead.
+    if refusals.unconverted.is_some() {
         return Ok(first);
     }
     let refused = refusals.keys();

@@ -21,12 +21,16 @@ use crate::plan::check::AcceptedLosses;
 
 /// For an object that its controller keeps writing to.
 const TRIES: usize = 8;
+/// Below our own deadline, so that a server whose admission webhook hangs says so, and only a paused one is silent.
+const SERVER_DEADLINE: &str = "25s";
 
 /// Why an object was not rewritten.
 pub enum NotRewritten {
     Gone,
     /// It concerns this object alone, in the server's words.
     Refused(String),
+    /// The conversion webhook turned it down, as it may do with this object or with all.
+    Unconverted(String),
     /// A mutating webhook would change its values.
     WouldChange(Finding),
     /// It concerns every object.
@@ -188,7 +192,7 @@ impl<'a> Rewriter<'a> {
     /// Admission may refuse with any code and any words, 404 included. A read passes no admission, so only it tells
     /// whether the object is gone, or whether more is wrong than this one object.
     async fn patch<T: DeserializeOwned>(&self, object: &ObjectMeta, call: Call) -> Result<T, NotRewritten> {
-        match self.servers.read(&call).await? {
+        match self.servers.read(&call.with("timeout", SERVER_DEADLINE)).await? {
             Ok(answer) => Ok(answer),
             Err(error) if matches!(error.failure, Failure::Forbidden | Failure::Conversion) => Err(failed(error)),
             Err(error) => {
@@ -224,7 +228,11 @@ impl Drop for Rewriter<'_> {
 }
 
 fn failed(error: ApiError) -> NotRewritten {
-    NotRewritten::Failed(error.into())
+    if error.is_refused_conversion() {
+        NotRewritten::Unconverted(error.message)
+    } else {
+        NotRewritten::Failed(error.into())
+    }
 }
 
 fn entries_of(object: &ObjectMeta) -> &[ManagedFieldsEntry] {

@@ -21,6 +21,8 @@ const NAMED: usize = 10;
 pub struct Refusals {
     kept: Vec<(ObjectMeta, Result<String, Finding>)>,
     pub count: usize,
+    /// The conversion webhook's words, if it has turned one down.
+    pub unconverted: Option<String>,
 }
 
 impl Refusals {
@@ -30,6 +32,7 @@ impl Refusals {
             Ok(()) | Err(NotRewritten::Gone) => return Ok(()),
             Err(NotRewritten::Failed(failure)) => return Err(failure),
             Err(NotRewritten::Refused(cause)) => Ok(cause),
+            Err(NotRewritten::Unconverted(cause)) => Ok(self.unconverted.insert(cause).clone()),
             Err(NotRewritten::WouldChange(finding)) => Err(finding),
         };
         self.count += 1;

@@ -9,6 +9,7 @@ use crate::model::crd::installed::SpecRevision;
 use crate::model::version::Version;
 use crate::plan::ClusterState;
 use crate::plan::check::Scan;
+use crate::plan::karpenter::PoolExpiries;
 use crate::reconcile::{NextUpgrade, Reconciler, Refusals};
 use crate::report::status::Upgradeable;
 
@@ -17,6 +18,7 @@ use crate::report::status::Upgradeable;
 struct Basis {
     spec: Spec,
     running: Option<Version>,
+    pool_expiries: PoolExpiries,
     /// With each one's `status.storedVersions`.
     crds: Vec<(SpecRevision, Vec<String>)>,
 }
@@ -24,7 +26,12 @@ struct Basis {
 impl Basis {
     fn of(cluster: &ClusterState) -> Self {
         let crds = cluster.owned().map(|live| (live.spec_revision(), live.stored_versions.clone())).collect();
-        Self { spec: cluster.spec.clone(), running: cluster.running().cloned(), crds }
+        Self {
+            spec: cluster.spec.clone(),
+            running: cluster.running().cloned(),
+            pool_expiries: cluster.pool_expiries.clone(),
+            crds,
+        }
     }
 }
 

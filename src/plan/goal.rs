@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use super::age::{Age, Judgement, Pair};
 use super::conversion::{self, Conversion};
+use super::loss::{self, Schema};
 use super::{Findings, Need, Snapshot, karpenter};
+use crate::model::crd::prune::StatusValues;
 use crate::model::crd::{Definition, Installed, is_later, titled};
 use crate::model::finding::{Finding, Reason};
 use crate::model::resource::ReadFailure;
@@ -143,13 +145,21 @@ fn is_abandoned(snapshot: &Snapshot, goal: &Goal) -> bool {
 }
 
 /// A controller uses the API version that its own release stores.
-fn incompatibility(snapshot: &Snapshot, live: &Installed, wanted: &Definition, own: &Conversion) -> Option<Finding> {
+fn incompatibility(
+    snapshot: &Snapshot,
+    live: &Installed,
+    wanted: &Arc<Definition>,
+    own: &Conversion,
+) -> Option<Finding> {
     let (target, used, storage) = (snapshot.target(), wanted.storage(), live.def.storage());
     let needs_webhook = live.def.has_webhook() || karpenter::needs_webhook(snapshot, &live.def.name);
+    let is_pruned = || loss::narrows(&Schema::of(wanted, used), &Schema::of(&live.def, storage), StatusValues::MayGo);
     let predicate = if !live.def.serves(used) {
         format!("is of a newer release and does not serve {used}, which {target} uses")
     } else if storage != used && needs_webhook && !own.is_webhook() && !snapshot.controller_has_yet_to_move() {
         format!("is of a newer release and stores {storage}, which nothing converts to the {used} that {target} uses")
+    } else if storage != used && !needs_webhook && is_pruned() {
+        format!("is of a newer release and stores {storage}, which lacks fields of the {used} that {target} uses")
     } else {
         return None;
     };

@@ -221,24 +221,38 @@ pub fn checks(snapshot: &Snapshot, goal: &Goal, must_be_empty: bool) -> Vec<Obje
 pub fn narrows_unread_version(goal: &Goal) -> bool {
     let (live, def) = (&goal.live, &goal.def);
     let kept = def.versions.iter().map(|version| version.name.as_str()).filter(|name| live.def.version(name).is_some());
-    kept.filter(|name| !is_read_through(goal, name)).any(|name| {
-        let (from, to) = (Schema::of(&live.def, name), Schema::of(def, name));
-        Passage { from, to, status: StatusValues::MayGo }.narrowing().is_some()
-    })
+    kept.filter(|name| !is_read_through(goal, name))
+        .any(|name| narrows(&Schema::of(&live.def, name), &Schema::of(def, name), StatusValues::MayGo))
 }
 
-/// Whether the new storage version would prune what is written through the old one, and not the other way round.
-/// Then it is safe for everyone to keep the old one for as long as pods use it.
-pub fn only_narrows_storage(goal: &Goal) -> bool {
+/// Whether `to` would prune something that `from` can hold.
+pub fn narrows(from: &Schema, to: &Schema, status: StatusValues) -> bool {
+    Passage { from: from.clone(), to: to.clone(), status }.narrowing().is_some()
+}
+
+/// What the goal's storage version would do to the values that pods of the installed release write.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum StorageLoss {
+    None,
+    /// It lacks fields and has no new one, so the installed storage version can stay for as long as those pods do.
+    OnlyNarrows,
+    /// Each has fields that the other lacks, so for that time the new one has to hold both.
+    BothWays,
+}
+
+pub fn storage_loss(snapshot: &Snapshot, goal: &Goal) -> StorageLoss {
     let (live, def) = (&goal.live.def, &goal.def);
-    if live.storage() == def.storage() || goal.conversion.is_webhook() {
-        return false;
+    let moves_storage = live.storage() != def.storage();
+    let is_converted = goal.conversion.is_webhook() || karpenter::needs_webhook(snapshot, &def.name);
+    if is_converted || !(moves_storage || goal.judgement.age == Age::Unfinished) {
+        return StorageLoss::None;
     }
-    let narrows = |from: &Schema, to: &Schema| {
-        Passage { from: from.clone(), to: to.clone(), status: StatusValues::Count }.narrowing().is_some()
-    };
     let (old, new) = (Schema::of(live, live.storage()), Schema::of(def, def.storage()));
-    narrows(&old, &new) && !narrows(&new, &old)
+    match narrows(&old, &new, StatusValues::Count) {
+        false => StorageLoss::None,
+        true if moves_storage && !narrows(&new, &old, StatusValues::Count) => StorageLoss::OnlyNarrows,
+        true => StorageLoss::BothWays,
+    }
 }
 
 fn is_read_through(goal: &Goal, version: &str) -> bool {
@@ -256,7 +270,7 @@ fn new_defaults(
     let (old, new) = (Schema::of(&live.def, &objects.version), Schema::of(def, version));
     let specs = move || [&old, &new].map(|schema| schema.parse()["properties"]["spec"].take());
     let [before, after] = specs();
-    if !defaults::are_added(&before, &after) {
+    if !defaults::differ(&before, &after) {
         return None;
     }
     let target = target.clone();

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::jiff::Timestamp;
 
 use super::deployment::Choice;
-use super::karpenter::{self, History};
+use super::karpenter::{self, History, PoolExpiries};
 use crate::model::api::{CrdStatus, Spec, Status};
 use crate::model::crd::{Definition, Dialect, Installed, group_of};
 use crate::model::finding::Finding;
@@ -31,6 +31,7 @@ pub struct ClusterState {
     pub installed: BTreeMap<String, Rc<Installed>>,
     /// CRDs that another CRDSync manages, with its name.
     pub claimed: BTreeMap<String, String>,
+    pub pool_expiries: PoolExpiries,
     pub dialect: Dialect,
     /// By the API server's clock.
     pub now: Timestamp,

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use super::age::Age;
 use super::conversion::{self, Conversion, Lack};
 use super::goal::{self, Direction, Goal};
+use super::loss::StorageLoss;
 use super::migration::{self, Purpose};
 use super::write::Stage;
 use super::{CrdPlan, Need, Snapshot, State, Write, karpenter, loss, upgrade_rules};
@@ -183,8 +184,13 @@ fn rescue(snapshot: &Snapshot, goal: &Goal, mut plan: CrdPlan) -> CrdPlan {
 fn write_or_migrate(snapshot: &Snapshot, goal: &Goal, switch: StorageSwitch, mut plan: CrdPlan) -> CrdPlan {
     let live = &goal.live;
     let awaits_webhook = moves_storage(goal) && goal.conversion.converts() && switch == StorageSwitch::AwaitsWebhook;
-    let awaits_pods = loss::only_narrows_storage(goal) && is_in_use(snapshot, goal, live.def.storage());
-    let storage = if awaits_webhook || awaits_pods { live.def.storage() } else { goal.def.storage() };
+    let has_old_pods = is_in_use(snapshot, goal, live.def.storage());
+    let storage_loss = if has_old_pods { loss::storage_loss(snapshot, goal) } else { StorageLoss::None };
+    let storage = if awaits_webhook || storage_loss == StorageLoss::OnlyNarrows {
+        live.def.storage()
+    } else {
+        goal.def.storage()
+    };
     let keeps_webhook = webhook_leaves(goal) && webhook_is_in_use(snapshot, goal);
     let conversion = if keeps_webhook { Conversion::as_installed(live) } else { goal.conversion.clone() };
 
@@ -197,13 +203,17 @@ fn write_or_migrate(snapshot: &Snapshot, goal: &Goal, switch: StorageSwitch, mut
             kept.push(TakenVersion { name: name.to_owned(), served: in_use || (live.def.serves(name) && can_be_read) });
         }
     }
-    let is_last_step = kept.is_empty() && !awaits_webhook && !awaits_pods && !keeps_webhook;
+    let is_last_step = kept.is_empty() && !awaits_webhook && storage_loss == StorageLoss::None && !keeps_webhook;
     let write = if is_last_step {
         let stage =
             if goal.direction == Direction::Stay { Stage::Kept } else { Stage::Final(snapshot.target().clone()) };
         Some(Write::new(snapshot, Some(live), goal.def.clone(), conversion, stage))
     } else {
-        step_write(snapshot, goal, goal.def.with_versions(&live.def, &kept, storage), conversion, &mut plan)
+        let mut step = goal.def.with_versions(&live.def, &kept, storage);
+        if storage_loss == StorageLoss::BothWays {
+            step = step.and_then(|step| step.storing_fields_of(&live.def));
+        }
+        step_write(snapshot, goal, step, conversion, &mut plan)
     };
     plan.write = write.filter(|write| write.changes_spec() || lacks_metadata(snapshot, goal, write));
 
@@ -234,7 +244,7 @@ fn write_or_migrate(snapshot: &Snapshot, goal: &Goal, switch: StorageSwitch, mut
             plan.in_state(State::Migrating, "status.storedVersions names more than the storage version")
         }
         _ if !is_last_step => {
-            plan.findings.faults.push(kept_for_pods(snapshot, goal, &kept, awaits_pods));
+            plan.findings.faults.push(kept_for_pods(snapshot, goal, &kept, storage_loss));
             plan.in_state(State::AwaitingController, "pods that may still run use what is to go")
         }
         _ => at_rest(goal, plan),
@@ -290,14 +300,13 @@ fn at_rest(goal: &Goal, mut plan: CrdPlan) -> CrdPlan {
     plan.in_state(state, &goal.judgement.because)
 }
 
-fn kept_for_pods(snapshot: &Snapshot, goal: &Goal, kept: &[TakenVersion], keeps_storage: bool) -> Finding {
+fn kept_for_pods(snapshot: &Snapshot, goal: &Goal, kept: &[TakenVersion], storage_loss: StorageLoss) -> Finding {
     let names: Vec<_> = kept.iter().map(|version| version.name.as_str()).collect();
-    let what = if keeps_storage {
-        format!("storing {}", goal.live.def.storage())
-    } else if names.is_empty() {
-        "its conversion webhook".into()
-    } else {
-        names.join(" and ")
+    let what = match storage_loss {
+        StorageLoss::OnlyNarrows => format!("storing {}", goal.live.def.storage()),
+        _ if !names.is_empty() => names.join(" and "),
+        StorageLoss::BothWays => "the fields of its earlier storage version".into(),
+        StorageLoss::None => "its conversion webhook".into(),
     };
     let predicate = format!("keeps {what} while pods of another release may run");
     let remedy =

@@ -52,9 +52,18 @@ impl UpgradeRule {
     }
 }
 
-/// `release` stands in for the history of a provider that is not known.
-pub fn rules(cluster: &ClusterState, release: Option<&Release>) -> Vec<UpgradeRule> {
-    let mut rules = karpenter::rules::all(cluster, release);
+/// The move that the rules are wanted for.
+#[derive(Clone, Copy)]
+pub enum Move<'a> {
+    To(&'a Release),
+    /// The guard's rules. For a provider whose history is not known, its releases show where v1beta1 ends.
+    Any {
+        first_past_beta: Option<&'a Version>,
+    },
+}
+
+pub fn rules(cluster: &ClusterState, wanted: Move<'_>) -> Vec<UpgradeRule> {
+    let mut rules = karpenter::rules::all(cluster, wanted);
     rules.retain(|rule| match &rule.refusal {
         Refusal::When(check) => ownership::is_ours(cluster, &check.resource.crd_name()),
         Refusal::Always(_) => true,
@@ -69,7 +78,7 @@ pub(super) fn for_target(snapshot: &Snapshot, crds: &[CrdPlan]) -> Findings {
         .iter()
         .any(|crd| crd.is_managed() && crd.live.as_ref().is_none_or(|live| live.def.digest != crd.goal.digest));
     let mut findings = Findings::default();
-    for rule in rules(snapshot, Some(&snapshot.release)) {
+    for rule in rules(snapshot, Move::To(&snapshot.release)) {
         let covers = |ranges: &[Range]| ranges.iter().any(|range| range.contains(target));
         let refuses_move = snapshot.controller_has_yet_to_move() && covers(&rule.refused_moves(snapshot.running()));
         let refuses_crds = changes_crds && rule.holds == Holds::ControllerAndCrds && covers(&rule.ranges);

@@ -9,6 +9,7 @@ use crate::model::crd::Dialect;
 use crate::model::finding::{Finding, Result};
 use crate::model::version::Version;
 use crate::observe::{Freshness, deployments, facts};
+use crate::plan::karpenter::PoolExpiries;
 use crate::plan::{self, ClusterState, Facts, Need, Origin, Snapshot, deployment, other_releases};
 use crate::report::{Outcome, SourceState};
 use crate::source::{Catalog, Location, Priority, PullSecret};
@@ -49,16 +50,22 @@ impl Reconciler {
         let (candidates, crds, minor) = tokio::join!(candidates, crds, self.cluster.minor_version());
         let deployment = deployment::choose(spec, &selector, &candidates?);
         let (names, installed) = crds?;
-        Ok(ClusterState {
+        let mut cluster = ClusterState {
             spec: spec.clone(),
             status: status.clone(),
             deployment,
             names,
             installed,
             claimed: self.claims.of_others(&self.name),
+            pool_expiries: PoolExpiries::default(),
             dialect: Dialect(minor?),
             now: self.cluster.now(),
-        })
+        };
+        // If they cannot be listed, the checks of the NodePools themselves say so.
+        if let Some(pools) = PoolExpiries::to_read(&cluster) {
+            cluster.pool_expiries = PoolExpiries::of(&self.cluster.all(pools.list()).await.unwrap_or_default());
+        }
+        Ok(cluster)
     }
 
     pub(super) async fn observe_release(&self, mut cluster: ClusterState, intent: Intent) -> Result<Observed> {

@@ -13,7 +13,8 @@ use crate::observe::Freshness;
 use crate::observe::facts::LISTING_AGE;
 use crate::observe::scan::scan;
 use crate::plan::check::Scan;
-use crate::plan::{self, ClusterState, upgrade_rules};
+use crate::plan::upgrade_rules::{self, Move};
+use crate::plan::{self, ClusterState, karpenter};
 use crate::report::status::Upgradeable;
 use crate::source::Priority;
 
@@ -48,11 +49,38 @@ fn likely_next(available: &BTreeSet<Version>, current: &Version) -> BTreeSet<Ver
 }
 
 impl Reconciler {
-    /// It needs no source.
+    /// For AWS and Azure it needs no source.
     pub async fn refusals(&self, cluster: &ClusterState) -> Refusals {
-        let rules = if cluster.workload().is_some() { upgrade_rules::rules(cluster, None) } else { Vec::new() };
+        let mut rules = Vec::new();
+        if cluster.workload().is_some() {
+            let first_past_beta = self.first_past_beta(cluster).await.unwrap_or_else(|_| {
+                // While the source fails, the guard keeps the boundary that it had.
+                cluster.status.refused_versions.iter().filter_map(|refused| version::parse(&refused.from)).min()
+            });
+            rules = upgrade_rules::rules(cluster, Move::Any { first_past_beta: first_past_beta.as_ref() });
+        }
         let scans = scan(&self.cluster, &upgrade_rules::checks(&rules)).await;
         Refusals { versions: upgrade_rules::refused_versions(cluster, &rules, &scans), scans }
+    }
+
+    /// The first of the source's releases that has no v1beta1, found by halving the list.
+    async fn first_past_beta(&self, cluster: &ClusterState) -> Result<Option<Version>> {
+        if !karpenter::rules::needs_first_past_beta(cluster) {
+            return Ok(None);
+        }
+        let (catalog, available) = (self.catalog(cluster)?, self.available(cluster).await?);
+        let listed: Vec<_> = available.iter().collect();
+        let (mut open, mut first) = (listed.as_slice(), None);
+        while !open.is_empty() {
+            let middle = open.len() / 2;
+            if karpenter::rules::is_past_beta(&*catalog.release(open[middle], Priority::Ahead).await?) {
+                first = Some(open[middle].clone());
+                open = &open[..middle];
+            } else {
+                open = &open[middle + 1..];
+            }
+        }
+        Ok(first)
     }
 
     /// The releases that the source lists.

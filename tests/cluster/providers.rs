@@ -53,7 +53,9 @@ fn any_other_provider_works_given_its_source(cluster: &Cluster) {
         .write("0.2.0/crds/all.yaml", crds.replace("EC2NodeClass", "MetalNodeClass").replace("ec2node", "metalnode"));
     cluster.deploy(&samples.workload("1.9.0").with_image("example.com/karpenter-metal:0.2.0").with_version_label(None));
 
-    cluster.sync(&samples, &["-f", &cluster.spec_file(json!({"source": {"url": releases.to_string()}}))]).succeeds();
+    let sync = |args: &[&str]| cluster.cli_without_source("sync").args(args).output();
+    sync(&[]).exits(3).mentions(&["ProviderUnknown", "spec.source.url"]);
+    sync(&["-f", &cluster.spec_file(json!({"source": {"url": releases.to_string()}}))]).succeeds();
     cluster.assert_crds(&releases, "0.2.0");
     assert!(cluster.exists(&crd_path("metalnodeclasses.karpenter.example.com")));
 }

@@ -123,3 +123,45 @@ fn sync_ahead_of_the_controller_writes_what_it_can_and_says_what_is_left() {
     cluster.assert_crds(&releases, "1.0.14");
     assert_eq!(cluster.get(&path_of(&lasting_node_pool()))["spec"]["disruption"]["expireAfter"], "Never");
 }
+
+#[test]
+fn while_two_controllers_write_the_values_of_both_are_stored() {
+    let cluster = Cluster::start();
+    let releases = widget_releases(&[
+        widget_crd_with(&["v1alpha1"], &["size", "colour"]),
+        widget_crd_with(&["v1"], &["size", "shape"]),
+    ]);
+    let sync = |running, args: &[&str]| cluster.for_widgets("sync", &releases, running).args(args).output();
+    sync("1.0.0", &[]).succeeds();
+    cluster.finish_rollout(&widget_controller("1.0.0"));
+    cluster.create(&widget("v1alpha1", "before", json!({"size": "s"})));
+
+    sync("2.0.0", &[]).succeeds().mentions(&["Left for later"]);
+    cluster.create(&widget("v1", "by-new-pods", json!({"shape": "round"})));
+    cluster.create(&widget("v1alpha1", "by-old-pods", json!({"colour": "red"})));
+    // The new pods never became ready, and the old controller is back.
+    sync("1.0.0", &[]).succeeds();
+    cluster.create(&widget("v1alpha1", "later", json!({"colour": "blue"})));
+    let specs = || cluster.stored(WIDGETS).iter().map(|it| it["spec"].clone()).collect::<Value>();
+    let all = json!([{"size": "s"}, {"shape": "round"}, {"colour": "red"}, {"colour": "blue"}]);
+    assert_eq!(specs(), all);
+
+    cluster.deploy(&widget_controller("2.0.0"));
+    cluster.finish_rollout(&widget_controller("2.0.0"));
+    sync("2.0.0", &[]).exits(3).mentions(&["by-old-pods", "later", "spec.colour"]);
+    assert_eq!(specs(), all);
+    sync("2.0.0", &["--accept-loss", "Widget.spec.colour"]).succeeds();
+    cluster.assert_crds(&releases, "2.0.0");
+}
+
+#[test]
+fn crds_that_would_prune_what_the_controller_writes_are_not_ready() {
+    let cluster = Cluster::start();
+    let (old, mut new) =
+        (widget_crd_with(&["v1alpha1"], &["colour"]), widget_crd_with(&["v1alpha1", "v1"], &["shape"]));
+    new["spec"]["versions"][0]["schema"] = old["spec"]["versions"][0]["schema"].clone();
+    let releases = widget_releases(&[old, new]);
+    cluster.for_widgets("sync", &releases, "2.0.0").output().succeeds();
+    let rolled_back = cluster.for_widgets("sync", &releases, "1.0.0").output();
+    rolled_back.exits(3).mentions(&["ControllerIncompatible", "lacks fields of the v1alpha1"]);
+}

@@ -73,3 +73,29 @@ fn there_is_no_way_back_to_an_api_version_that_is_gone(cluster: &Cluster, releas
         cluster.await_release(releases, "1.1.0");
     });
 }
+
+#[test]
+fn another_providers_releases_tell_the_guard_where_v1beta1_ends() {
+    let Some(aws) = Releases::aws() else { return };
+    let (cluster, releases) = (Cluster::start(), Releases::empty());
+    for (own, upstream) in [("0.1.0", "0.37.0"), ("0.2.0", "1.0.14"), ("0.3.0", "1.1.0"), ("0.4.0", "1.5.0")] {
+        releases.write(&format!("{own}/crds/pools.json"), aws.crd(upstream, NODEPOOLS).to_string());
+    }
+    let image = |version| format!("example.com/karpenter-metal:{version}");
+    let controller = |version| aws.workload("0.37.0").with_image(&image(version)).with_version_label(None);
+    cluster.deploy(&controller("0.1.0"));
+    let _operator = cluster.operator(&releases).start();
+    cluster.await_in_sync(KARPENTER, "0.1.0");
+    cluster.create(&lasting_node_pool());
+    cluster.await_status(KARPENTER, "a refusal", |status| status.0["refusedVersions"][0]["from"] == "0.3.0");
+
+    for (version, exit_status) in [("0.2.0", 0), ("0.3.0", 3), ("0.4.0", 3)] {
+        cluster.plan(&releases, &["--to", version]).exits(exit_status);
+        if cluster.minor_version() >= 30 {
+            let path = format!("{}?dryRun=All", path_of(&controller(version).deployment));
+            eventually(&format!("the guard agrees on {version}"), || {
+                cluster.try_patch(&path, &controller(version).deployment).is_ok() == (exit_status == 0)
+            });
+        }
+    }
+}

@@ -113,3 +113,50 @@ fn a_rewrite_that_a_mutating_webhook_would_alter_is_not_made() {
     assert_eq!((unaltered(), cluster.stored_versions(WIDGETS)), (19, vec!["v1".into()]));
     accepted.mentions(&["w000", "loses spec.image", "as spec.acceptLoss allows"]);
 }
+
+#[test]
+fn an_admission_webhook_that_hangs_on_one_object_stops_no_other() {
+    let cluster = Cluster::start();
+    let releases = begin_with(&cluster, &moving_to_v1(), &widgets("v1alpha1", 30));
+    let webhook = Admission::of(&cluster, &any_widget(), "Validating", |widget| {
+        if name_of(widget) == REFUSED {
+            std::thread::sleep(seconds(40));
+        }
+        json!({"allowed": true})
+    });
+    cluster.patch(&webhook.configuration, &json!([{"op": "add", "path": "/webhooks/0/timeoutSeconds", "value": 30}]));
+    sync_widgets(&cluster, &releases, "2.0.0", &["--wait-seconds", "0"])
+        .exits(3)
+        .mentions(&["ObjectRejected", REFUSED]);
+    assert_eq!(cluster.count_stored_as(WIDGETS, "v1"), 29);
+}
+
+#[test]
+fn a_conversion_webhook_that_refuses_one_object_stops_no_other() {
+    let (cluster, identity) = (Cluster::start(), Identity::for_loopback());
+    let releases = begin_with(&cluster, &moving_to_v1(), &widgets("v1alpha1", 30));
+    let webhook = Server::start(Some(&identity), |request: Request| {
+        let review: Value = serde_json::from_slice(&request.body).unwrap();
+        let (asked, mut result) = (&review["request"], json!({"status": "Success"}));
+        if items(&asked["objects"]).iter().any(|widget| name_of(widget) == REFUSED) {
+            result = json!({"status": "Failure", "message": "its image has no tag"});
+        }
+        let convert = |widget: &Value| merged(widget.clone(), json!({"apiVersion": asked["desiredAPIVersion"]}));
+        let objects: Value = items(&asked["objects"]).iter().map(convert).collect();
+        let response = json!({"uid": asked["uid"], "result": result, "convertedObjects": objects});
+        Response::json(200, merged(review.clone(), json!({"request": null, "response": response})))
+    });
+    // The add-on's own installer has set the webhook up, and moved the storage version.
+    replace_crds(&cluster, &releases, "2.0.0");
+    let config = json!({"url": format!("https://{}", webhook.address), "caBundle": to_base64(&identity.ca)});
+    let conversion =
+        json!({"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": config}});
+    cluster.patch(&crd_path(WIDGETS), &json!({"spec": {"conversion": conversion}}));
+
+    for _ in 0..2 {
+        let sync = sync_widgets(&cluster, &releases, "2.0.0", &["--wait-seconds", "0"]);
+        sync.exits(3).mentions(&["ObjectRejected", REFUSED, "its image has no tag"]);
+        assert_eq!(cluster.count_stored_as(WIDGETS, "v1"), 29);
+        assert_eq!(cluster.stored_versions(WIDGETS), ["v1alpha1", "v1"]);
+    }
+}

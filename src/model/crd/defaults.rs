@@ -5,29 +5,38 @@ use serde_json::Value;
 use super::{child_path, entries, items};
 
 /// Whether `new` has a default that could show in an object which was stored under `old`.
-pub fn are_added(old: &Value, new: &Value) -> bool {
+pub fn differ(old: &Value, new: &Value) -> bool {
     if !old.is_object() {
         return false;
     }
     let in_fields = entries(&new["properties"]).any(|(name, field)| {
         let before = &old["properties"][name];
-        is_added(before, field) || are_added(before, field)
+        is_new(before, field) || differ(before, field)
     });
-    in_fields || ["items", "additionalProperties"].iter().any(|key| are_added(&old[key], &new[key]))
+    in_fields || ["items", "additionalProperties"].iter().any(|key| differ(&old[key], &new[key]))
 }
 
-fn is_added(old: &Value, new: &Value) -> bool {
-    new.get("default").is_some() && old.get("default").is_none()
+fn is_new(old: &Value, new: &Value) -> bool {
+    new.get("default").is_some_and(|default| old.get("default") != Some(default))
 }
 
-/// Each field that `value` lacks and that `new` would fill in, as `PATH: DEFAULT`.
+/// Each field that `new` would fill in, as `PATH: DEFAULT`.
+///
+/// A value that equals the old default may be stored, or be filled in on every read. No request tells which.
 pub fn filled_in(value: &Value, old: &Value, new: &Value, path: &str) -> Vec<String> {
     let mut filled = Vec::new();
-    if value.is_object() {
-        for (name, field) in entries(&new["properties"]) {
-            if value.get(name).is_none() && is_added(&old["properties"][name], field) {
-                filled.push(format!("{}: {}", child_path(path, name), field["default"]));
+    for (name, field) in entries(&new["properties"]).filter(|_| value.is_object()) {
+        let (before, path) = (&old["properties"][name], child_path(path, name));
+        match value.get(name) {
+            _ if !is_new(before, field) => {}
+            None => filled.push(format!("{path}: {}", field["default"])),
+            Some(now) if before.get("default") == Some(now) => {
+                filled.push(format!(
+                    "{path}: {} (if it was last written before {now} became the default)",
+                    field["default"]
+                ));
             }
+            Some(_) => {}
         }
     }
     for (key, child) in entries(value) {
@@ -53,8 +62,16 @@ mod tests {
     fn only_an_absent_field_of_a_present_parent_is_filled_in() {
         let ports = |field| json!({"properties": {"ports": {"items": {"properties": {"tls": field}}}}});
         let (old, new) = (ports(json!({})), ports(json!({"default": true})));
-        assert!(are_added(&old, &new) && !are_added(&new, &new) && !are_added(&json!({"properties": {}}), &new));
+        assert!(differ(&old, &new) && !differ(&new, &new) && !differ(&json!({"properties": {}}), &new));
         assert_eq!(filled_in(&json!({"ports": [{"tls": false}, {}]}), &old, &new, ""), ["ports[1].tls: true"]);
         assert_eq!(filled_in(&json!({}), &old, &new, ""), [""; 0]);
+    }
+
+    #[test]
+    fn a_changed_default_concerns_the_objects_that_read_as_the_old_one() {
+        let size = |default| json!({"properties": {"size": {"default": default}}});
+        let filled = |value| filled_in(&json!({"size": value}), &size(3), &size(5), "");
+        assert!(differ(&size(3), &size(5)) && filled(3)[0].starts_with("size: 5 (if it was last written before 3"));
+        assert_eq!(filled(4), [""; 0]);
     }
 }

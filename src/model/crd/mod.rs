@@ -10,6 +10,7 @@ pub mod path;
 pub mod prune;
 pub mod records;
 pub mod validate;
+mod widen;
 
 use std::collections::BTreeMap;
 use std::io::{Read as _, Write as _};
@@ -211,9 +212,22 @@ impl Definition {
             version["storage"] = (version["name"] == storage).into();
         }
         spec["versions"] = versions.into();
+        self.with_spec(spec, Dialect::LATEST)
+    }
+
+    /// This CRD with a storage version that also keeps whatever that of `other` does.
+    pub fn storing_fields_of(&self, other: &Self) -> Result<Self, String> {
+        let (mut spec, theirs) = (self.spec(), other.schemas().remove(other.storage()).unwrap_or_default());
+        if let Some(index) = self.versions.iter().position(|version| version.storage) {
+            widen::widen(&mut spec["versions"][index]["schema"]["openAPIV3Schema"], &theirs);
+        }
+        self.with_spec(spec, Dialect::LATEST)
+    }
+
+    fn with_spec(&self, mut spec: Value, dialect: Dialect) -> Result<Self, String> {
         spec["conversion"] = self.conversion.clone();
         let metadata = json!({"name": self.name, "labels": self.labels, "annotations": self.annotations});
-        Self::new(document(metadata, spec), Dialect::LATEST)
+        Self::new(document(metadata, spec), dialect)
     }
 }
 

@@ -14,8 +14,9 @@ use crate::plan::{ClusterState, Snapshot};
 /// Finds the objects that would lose a value on the way to v1beta1.
 pub fn dropped_values(cluster: &ClusterState, live: &Installed, effect: Effect) -> ObjectCheck {
     let (crd, losses) = (live.def.name.clone(), Losses::new(cluster, &live.def, "conversion to v1beta1".into()));
+    let pools = cluster.pool_expiries.clone();
     ObjectCheck::each(live.def.resource("v1"), Reason::ValueWouldBeLost, effect, move |object| {
-        let lost = dropped::values(&crd, object);
+        let lost = dropped::values(&crd, object, &pools);
         match dropped::way_around(&crd, object, &losses.unaccepted(&lost)) {
             Some(way_around) => losses.problem_with(lost, &way_around),
             // A NodeClaim's spec is immutable.

@@ -1,11 +1,12 @@
 //! The values of a v1 object that do not come back from a trip to v1beta1 through Karpenter's webhook.
 //!
 //! `tests/karpenter` compares this with the real webhook. Values that Karpenter derives again do not count: a
-//! NodeClaim's `status.lastPodEventTime`, the `expireAfter` that it takes from its NodePool, and an `amiFamily` that
+//! NodeClaim's `status.lastPodEventTime`, an `expireAfter` that equals its NodePool's, and an `amiFamily` that
 //! repeats the alias.
 
 use serde_json::Value;
 
+use super::expiry::{self, PoolExpiries};
 use super::{EC2_NODE_CLASSES, GROUP_PREFIX, NODE_CLAIMS, NODE_POOLS};
 use crate::model::crd::items;
 use crate::model::crd::path::{Path, Step};
@@ -15,10 +16,10 @@ const OLD_REFERENCE: &str = "compatibility.karpenter.sh/v1beta1-nodeclass-refere
 const CONSOLIDATE_AFTER: &str = "spec.disruption.consolidateAfter";
 const POOL_TEMPLATE: &str = "spec.template.spec";
 
-pub fn values(crd: &str, object: &Value) -> Vec<Path> {
+pub fn values(crd: &str, object: &Value, pools: &PoolExpiries) -> Vec<Path> {
     match crd {
         NODE_POOLS => [of_claim_spec(object, POOL_TEMPLATE), of_disruption(&object["spec"]["disruption"])].concat(),
-        NODE_CLAIMS => of_claim_spec(object, "spec").into_iter().chain(expiry_without_pool(object)).collect(),
+        NODE_CLAIMS => of_claim_spec(object, "spec").into_iter().chain(own_expiry(object, pools)).collect(),
         EC2_NODE_CLASSES => of_node_class(&object["spec"]),
         _ => Vec::new(),
     }
@@ -85,10 +86,9 @@ fn of_disruption(disruption: &Value) -> Vec<Path> {
     lost
 }
 
-fn expiry_without_pool(claim: &Value) -> Option<Path> {
-    let has_pool = claim["metadata"]["labels"].get("karpenter.sh/nodepool").is_some();
-    let expires = claim["spec"]["expireAfter"].as_str().is_some_and(|after| after != "Never");
-    (expires && !has_pool).then(|| Path::of_keys("spec.expireAfter"))
+fn own_expiry(claim: &Value, pools: &PoolExpiries) -> Option<Path> {
+    let differs = expiry::lifetime(claim["spec"].get("expireAfter")?) != pools.of_claim(claim);
+    differs.then(|| Path::of_keys("spec.expireAfter"))
 }
 
 fn of_node_class(spec: &Value) -> Vec<Path> {

@@ -3,13 +3,15 @@
 pub(super) mod conversion;
 pub(super) mod crossing;
 mod dropped;
+mod expiry;
 mod history;
 pub(super) mod provider;
-pub(super) mod rules;
+pub mod rules;
 
 use k8s_openapi::api::core::v1::{Container, ServicePort};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
+pub use self::expiry::PoolExpiries;
 pub use self::history::History;
 use super::conversion::{Endpoint, Lack};
 use super::{ClusterState, Snapshot};

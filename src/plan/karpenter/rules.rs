@@ -12,27 +12,41 @@ use crate::model::release::Release;
 use crate::model::version::{Range, Version};
 use crate::plan::check::{Effect, ObjectCheck, Problem};
 use crate::plan::upgrade_rules::{
-    Holds, Refusal, UpgradeRule, still_stored_as, stored_version_dropped, way_back_to_any_line,
+    Holds, Move, Refusal, UpgradeRule, still_stored_as, stored_version_dropped, way_back_to_any_line,
 };
 use crate::plan::{ClusterState, ownership};
 
 const KUBELET_ANNOTATION: &str = "compatibility.karpenter.sh/v1beta1-kubelet-conversion";
 
-pub fn all(cluster: &ClusterState, release: Option<&Release>) -> Vec<UpgradeRule> {
-    let Some(history) = cluster.history() else {
-        // For another provider, only the wanted release's own CRDs show that it is past v1beta1.
-        let is_past_beta = |release: &&Release| release.crds.get(NODE_POOLS).is_some_and(|def| !def.serves("v1beta1"));
-        let boundary = release.filter(is_past_beta).map(|release| release.version.clone());
-        return boundary.map(|boundary| leaving_beta(cluster, None, boundary)).unwrap_or_default();
+pub fn all(cluster: &ClusterState, wanted: Move<'_>) -> Vec<UpgradeRule> {
+    let history = cluster.history();
+    let first_past_beta = match (history, wanted) {
+        (Some(_), _) => Some(WITHOUT_BETA),
+        (None, Move::To(release)) => is_past_beta(release).then(|| release.version.clone()),
+        (None, Move::Any { first_past_beta }) => first_past_beta.cloned(),
     };
-    let mut rules = Vec::from_iter(leaving_alpha(cluster, history));
-    for live in converted(cluster).filter(|live| live.lists_as_stored("v1beta1")) {
-        let check = stored_version_dropped(cluster, live, "v1beta1", &WITHOUT_BETA);
-        rules.extend(check.map(|check| UpgradeRule::when(Range::since(WITHOUT_BETA), Holds::Controller, check)));
+    let mut rules = Vec::from_iter(history.and_then(|history| leaving_alpha(cluster, history)));
+    if let Some(boundary) = first_past_beta {
+        for live in converted(cluster).filter(|live| live.lists_as_stored("v1beta1")) {
+            let check = stored_version_dropped(cluster, live, "v1beta1", &boundary);
+            rules
+                .extend(check.map(|check| UpgradeRule::when(Range::since(boundary.clone()), Holds::Controller, check)));
+        }
+        rules.extend(leaving_beta(cluster, history, boundary));
     }
-    rules.extend(leaving_beta(cluster, Some(history), WITHOUT_BETA));
-    rules.extend(leaving_v1(cluster, history, release));
+    if let Some(history) = history {
+        rules.extend(leaving_v1(cluster, history, wanted));
+    }
     rules
+}
+
+pub fn is_past_beta(release: &Release) -> bool {
+    release.crds.get(NODE_POOLS).is_some_and(|def| !def.serves("v1beta1"))
+}
+
+/// Whether the end of v1beta1 is still to come, and only the provider's releases can tell with which one.
+pub fn needs_first_past_beta(cluster: &ClusterState) -> bool {
+    cluster.history().is_none() && converted(cluster).any(|live| live.def.serves("v1beta1"))
 }
 
 fn converted(cluster: &ClusterState) -> impl Iterator<Item = &Rc<Installed>> {
@@ -102,7 +116,7 @@ fn incomplete(spec: &Value, path: &str) -> Option<String> {
 }
 
 /// The way back to a controller that uses v1beta1.
-fn leaving_v1(cluster: &ClusterState, history: &History, release: Option<&Release>) -> Vec<UpgradeRule> {
+fn leaving_v1(cluster: &ClusterState, history: &History, wanted: Move<'_>) -> Vec<UpgradeRule> {
     let beta_controllers = Range::before(history.first_v1.clone());
     let without_beta = converted(cluster).find(|live| !live.def.serves("v1beta1"));
     let crds_would_follow = cluster.spec.allows_downgrade() && !cluster.spec.suspended();
@@ -121,8 +135,8 @@ fn leaving_v1(cluster: &ClusterState, history: &History, release: Option<&Releas
     for live in converted(cluster).filter(|live| live.lists_as_stored("v1")) {
         for range in history.without_v1() {
             // The guard's rules stand in the status of every healthy cluster, so they do not go into each old line.
-            let check = match (release, history.last_backport_near(&history.first_v1)) {
-                (None, Some(latest)) => still_stored_as(live, "v1", way_back_to_any_line(&latest)),
+            let check = match (wanted, history.last_backport_near(&history.first_v1)) {
+                (Move::Any { .. }, Some(latest)) => still_stored_as(live, "v1", way_back_to_any_line(&latest)),
                 _ => stored_version_dropped(cluster, live, "v1", &range.from),
             };
             rules.extend(check.map(|check| UpgradeRule::when(range, Holds::Controller, check)));

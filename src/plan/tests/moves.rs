@@ -9,7 +9,7 @@ use crate::plan::upgrade_rules;
 
 fn guard_refuses(world: &World, release: &str) -> bool {
     let cluster = world.cluster();
-    let rules = upgrade_rules::rules(&cluster, None);
+    let rules = upgrade_rules::rules(&cluster, upgrade_rules::Move::Any { first_past_beta: None });
     let refused = upgrade_rules::refused_versions(&cluster, &rules, &world.scans(&upgrade_rules::checks(&rules)));
     refused
         .iter()

@@ -192,6 +192,7 @@ impl World {
             names: self.installed.keys().cloned().collect(),
             installed: installed.collect(),
             claimed: self.claimed.clone(),
+            pool_expiries: karpenter::PoolExpiries::of(&self.pools),
             dialect: Dialect::LATEST,
             now: Timestamp::now(),
         }

@@ -78,12 +78,9 @@ fn the_stand_in_converts_as_karpenter_does() {
     }
 }
 
-/// Differences that lose nothing: a spelling, a family that the alias repeats, and an expiry that is the NodePool's.
-const DERIVED_AGAIN: [&str; 3] = [
-    "NodePool \"100-cpu-limit-limitcpu100\" spec.limits.cpu",
-    "EC2NodeClass \"family-and-alias\" spec.amiFamily",
-    "NodeClaim \"short-lived\" spec.expireAfter",
-];
+/// Differences that lose nothing: a spelling, and a family that the alias repeats.
+const DERIVED_AGAIN: [&str; 2] =
+    ["NodePool \"100-cpu-limit-limitcpu100\" spec.limits.cpu", "EC2NodeClass \"family-and-alias\" spec.amiFamily"];
 
 #[test]
 fn a_rollback_to_v1beta1_is_blocked_for_the_values_that_the_webhook_drops() {

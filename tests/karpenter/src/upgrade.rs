@@ -10,12 +10,10 @@ const MIGRATED_BY_KARPENTER: &str = "karpenter.sh/stored-version-migrated";
 fn nodes_launch_at_every_version_and_none_is_replaced() {
     let Some(releases) = Releases::aws() else { return };
     let cluster = Cluster::start();
-    let karpenter = Karpenter::start_kubelet(&cluster, &releases);
-    karpenter.install("0.37.0");
+    let karpenter = Karpenter::installed_long_ago(&cluster, &releases);
     karpenter.create_node_class("v1beta1");
     cluster.create_all(&node_pools());
     cluster.create_all(&releases.examples("0.37.0"));
-    karpenter.await_garbage_collector();
     karpenter.assert_launches_a_node("lasting-at-0-37", "lasting");
     karpenter.assert_launches_a_node("weekly-at-0-37", "weekly");
     let _operator = cluster.operator(&releases).start();
@@ -49,11 +47,9 @@ fn nodes_launch_at_every_version_and_none_is_replaced() {
 fn objects_that_are_stranded_under_a_later_release_come_back_whole() {
     let Some(releases) = Releases::aws() else { return };
     let cluster = Cluster::start();
-    let karpenter = Karpenter::start_kubelet(&cluster, &releases);
-    karpenter.install("0.37.0");
+    let karpenter = Karpenter::installed_long_ago(&cluster, &releases);
     karpenter.create_node_class("v1beta1");
     cluster.create_all(&node_pools());
-    karpenter.await_garbage_collector();
     karpenter.assert_launches_a_node("at-0-37", "lasting");
     cluster.undeploy(&karpenter.workload("0.37.0"));
     eventually("Karpenter has stopped", || karpenter.running_versions().is_empty());

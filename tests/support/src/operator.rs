@@ -24,7 +24,13 @@ pub fn binary() -> PathBuf {
     env::current_exe().unwrap().ancestors().nth(2).unwrap().join(OPERATOR)
 }
 
-/// A run of the binary that has not started yet. There is no way to make one without a local source.
+/// Leaves a program no way to any host but this one: its proxy is a closed port, and it can look up no name.
+pub fn cut_off(command: &mut Command) -> &mut Command {
+    let proxy = format!("http://127.0.0.1:{}", free_port());
+    command.envs([("HTTPS_PROXY", proxy.as_str()), ("NO_PROXY", "127.0.0.1"), ("RES_OPTIONS", "attempts:0")])
+}
+
+/// A run of the binary that has not started yet. There is no way to make one that could reach a public source.
 pub struct Invocation<'a> {
     cluster: &'a Cluster,
     command: Command,
@@ -57,19 +63,26 @@ impl Cluster {
     pub fn cli(&self, subcommand: &str, source: impl Display) -> Invocation<'_> {
         let source = source.to_string();
         assert_local(&source);
-        self.invocation(subcommand, &source)
+        self.invocation(subcommand, &["--source", &source])
     }
 
     /// With a source on any host. Every request for it goes to the stand-in, which never leaves the machine.
     pub fn cli_behind(&self, internet: &Internet, subcommand: &str, source: &str) -> Invocation<'_> {
-        let mut invocation = self.invocation(subcommand, source);
+        let mut invocation = self.invocation(subcommand, &["--source", source]);
         invocation.command.envs(internet.variables());
         invocation
     }
 
-    fn invocation(&self, subcommand: &str, source: &str) -> Invocation<'_> {
+    /// For a command that should need no source.
+    pub fn cli_without_source(&self, subcommand: &str) -> Invocation<'_> {
+        let mut invocation = self.invocation(subcommand, &[]);
+        cut_off(&mut invocation.command);
+        invocation
+    }
+
+    fn invocation(&self, subcommand: &str, source: &[&str]) -> Invocation<'_> {
         let mut command = self.command(binary());
-        command.args([subcommand, "--source", source]).current_dir(self.folder());
+        command.arg(subcommand).args(source).current_dir(self.folder());
         let is_operator = subcommand == "run";
         Invocation { cluster: self, command, is_operator, kubeconfig: None, server: None, settle_seconds: Some(1) }
     }

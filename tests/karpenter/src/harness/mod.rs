@@ -120,13 +120,20 @@ impl<'a> Karpenter<'a> {
         eventually(&format!("Karpenter logs {phrase:?}"), || self.log().contains(phrase));
     }
 
-    /// Waits until the garbage collector watches Karpenter's v1beta1 objects, as it does in any cluster that is not new.
-    /// Until then it keeps asking for each Node's owner, and takes the 404 of a version that has just gone for a deletion.
+    /// Like [`Self::install`] for 0.37.0, in a cluster whose garbage collector watches Karpenter's objects, as it does
+    /// in any that is not new. Until it does, it keeps asking for each Node's owner, and takes the 404 of an API version
+    /// that has just gone for a deletion. It learns of each CRD by itself, and of a later one only after 30 s.
     #[track_caller]
-    pub fn await_garbage_collector(&self) {
-        let path = path_of(&self.cluster.create(&node_pool("v1beta1", "collected")));
-        self.cluster.delete(&format!("{path}?propagationPolicy=Foreground"));
-        eventually("the garbage collector has seen a NodePool", || !self.cluster.exists(&path));
+    pub fn installed_long_ago(cluster: &'a Cluster, releases: &'a Releases) -> Self {
+        cluster.install_crds(releases, "0.37.0");
+        let karpenter = Self::start_kubelet(cluster, releases);
+        for object in [node_pool("v1beta1", "collected"), node_claim("v1beta1", "collected")] {
+            let path = path_of(&cluster.create(&merged(object, json!({"metadata": {"finalizers": null}}))));
+            cluster.delete(&format!("{path}?propagationPolicy=Foreground"));
+            eventually(&format!("the garbage collector has seen {path}"), || !cluster.exists(&path));
+        }
+        karpenter.roll_out("0.37.0");
+        karpenter
     }
 
     /// At no time so far has Karpenter marked a NodeClaim as drifted, or deleted a NodeClaim or a Node.
