@@ -66,6 +66,15 @@ spec:
                     nullable: true
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
+                  kind:
+                    description: Deployment (the default), DaemonSet or StatefulSet.
+                    enum:
+                    - Deployment
+                    - StatefulSet
+                    - DaemonSet
+                    - null
+                    nullable: true
+                    type: string
                   name:
                     description: The Deployment's name.
                     maxLength: 253
@@ -89,8 +98,8 @@ spec:
                 type: string
               groups:
                 description: >-
-                  The only API groups that this sync writes. By default, it owns those that start
-                  with "karpenter.".
+                  The only API groups that this sync writes. By default, it owns Karpenter's, or
+                  those of spec.source.chart.
                 items:
                   maxLength: 253
                   pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
@@ -122,6 +131,34 @@ spec:
                   provider's public registry.
                 nullable: true
                 properties:
+                  chart:
+                    description: |-
+                      The chart's name within url, which is then a chart repository, an OCI namespace or a folder of archives.
+                      Releases are then chart versions.
+                    maxLength: 250
+                    nullable: true
+                    pattern: ^[A-Za-z0-9][-A-Za-z0-9._]*$
+                    type: string
+                  helmRelease:
+                    description: Take the CRDs from Helm's own record of this release, instead of from url.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The release's name.
+                        maxLength: 53
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      namespace:
+                        description: >-
+                          The namespace of the release's Secrets, as `helm list -A` shows it. With Flux,
+                          its storage namespace.
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    - namespace
+                    type: object
                   pullSecret:
                     description: A Docker-config Secret in the operator's namespace.
                     maxLength: 253
@@ -129,17 +166,23 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                   url:
-                    description: oci://HOST/PATH, a folder, or an https:// address that contains {version}.
+                    description: >-
+                      oci://HOST/PATH, a folder, or an https:// address that contains {version}. With
+                      chart, where that chart is.
                     maxLength: 2048
                     minLength: 1
                     nullable: true
                     type: string
-                    x-kubernetes-validations:
-                    - message: >-
-                        must be oci://HOST/PATH, a folder, or an https:// address that contains
-                        {version}
-                      rule: "!self.contains('://') || self.startsWith('oci://') || (self.matches('^https?://') && self.contains('{version}'))"
                 type: object
+                x-kubernetes-validations:
+                - message: >-
+                    url must be oci://HOST/PATH, a folder, an https:// address that contains
+                    {version}, or with chart, that of a chart repository
+                  rule: "!has(self.url) || !self.url.contains('://') || self.url.startsWith('oci://') || (self.url.matches('^https?://') && self.url.contains('{version}') != has(self.chart))"
+                - message: chart needs url
+                  rule: "!has(self.chart) || has(self.url) || has(self.helmRelease)"
+                - message: helmRelease is read from the cluster, so it takes neither url nor pullSecret
+                  rule: "!has(self.helmRelease) || !(has(self.url) || has(self.pullSecret))"
               suspend:
                 description: Keep reporting, and write no CRD and no object.
                 nullable: true
@@ -154,8 +197,22 @@ spec:
                   rule: self.matches('^v?[0-9]+[.][0-9]+[.][0-9]+(-[0-9A-Za-z.-]+)?$')
             type: object
             x-kubernetes-validations:
-            - message: a sync for another add-on needs spec.deployment.name and spec.source.url
-              rule: "!has(self.groups) || size(self.groups) == 0 || self.groups.exists(g, g.startsWith('karpenter.')) || (has(self.deployment) && has(self.deployment.name) && has(self.source) && has(self.source.url))"
+            - message: >-
+                a sync for another add-on needs spec.deployment.name and spec.source.url, or
+                spec.source.helmRelease
+              rule: "!has(self.groups) || size(self.groups) == 0 || self.groups.exists(g, g.startsWith('karpenter.')) || (has(self.source) && has(self.source.helmRelease)) || (has(self.deployment) && has(self.deployment.name) && has(self.source) && has(self.source.url))"
+            - message: >-
+                spec.source.chart needs spec.deployment.namespace and spec.deployment.name,
+                whose chart label it follows
+              rule: "!has(self.source) || !has(self.source.chart) || self.source.chart == 'karpenter' || has(self.source.helmRelease) || (has(self.deployment) && has(self.deployment.__namespace__) && has(self.deployment.name))"
+            - message: >-
+                spec.source.helmRelease needs spec.groups, since whoever can write that
+                release's Secret chooses the CRDs
+              rule: "!has(self.source) || !has(self.source.helmRelease) || (has(self.groups) && size(self.groups) > 0)"
+            - message: >-
+                spec.source.helmRelease follows the release's own version, so spec.version
+                cannot be set
+              rule: "!has(self.source) || !has(self.source.helmRelease) || !has(self.version)"
           status:
             default:
               observedGeneration: -1
@@ -181,6 +238,10 @@ spec:
                   - remedy
                   type: object
                 type: array
+              chart:
+                description: The chart whose versions the releases here are. Absent when they are image tags.
+                nullable: true
+                type: string
               conditions:
                 description: Ready, Reconciling, Stalled and Upgradeable.
                 items:
@@ -276,6 +337,15 @@ spec:
                     maxLength: 63
                     nullable: true
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  kind:
+                    description: Deployment (the default), DaemonSet or StatefulSet.
+                    enum:
+                    - Deployment
+                    - StatefulSet
+                    - DaemonSet
+                    - null
+                    nullable: true
                     type: string
                   name:
                     description: The Deployment's name.

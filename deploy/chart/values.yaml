@@ -68,6 +68,8 @@ rbac:
   create: true
   # -- Further API groups whose objects the operator may read and rewrite, for [other add-ons](add-ons.md).
   extraGroups: []
+  # -- Namespaces in which the operator may read every Secret, for `spec.source.helmRelease`. Each must exist.
+  helmReleaseNamespaces: []
 
 serviceAccount:
   # -- Create the ServiceAccount.

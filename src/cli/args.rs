@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 
 use crate::cluster::{Cluster, ConnectOptions};
-use crate::model::api::KIND_AND_PATH;
+use crate::model::api::{HelmReleaseRef, KIND_AND_PATH, LABEL, SUBDOMAIN};
 use crate::model::finding::Finding;
 use crate::model::version::{self, Version};
 use crate::reconcile::Settings;
@@ -115,9 +115,10 @@ impl Common {
         .await
     }
 
-    pub fn settings(&self) -> Result<Settings, Finding> {
+    /// `chart` is the one that `--source` is meant to hold.
+    pub fn settings(&self, chart: Option<&str>) -> Result<Settings, Finding> {
         // Checked here and not by clap, whose message would repeat an address with a password in it.
-        self.source.as_deref().map(Location::parse).transpose()?;
+        self.source.as_deref().map(|source| Location::parse(source, chart)).transpose()?;
         let source = SourceOptions {
             default: self.source.clone(),
             ca_file: self.ca_file.clone(),
@@ -141,6 +142,9 @@ pub struct Once {
     /// Take the spec from a CRDSync in this file (- for standard input), instead of from the cluster's
     #[arg(short, long = "filename", value_name = "CRDSYNC.yaml")]
     pub file: Option<PathBuf>,
+    /// Take the CRDs from Helm's own record of this release; it needs no file and no source
+    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = helm_release, conflicts_with_all = ["to", "file", "source"])]
+    pub release: Option<HelmReleaseRef>,
     #[command(flatten)]
     pub common: Common,
 }
@@ -169,12 +173,24 @@ pub struct Run {
     pub resync_seconds: u64,
 }
 
+fn fits(pattern: &str, text: &str) -> bool {
+    regex::Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(text))
+}
+
 fn kind_and_path(text: &str) -> Result<String, String> {
-    let is_well_formed = regex::Regex::new(KIND_AND_PATH).is_ok_and(|pattern| pattern.is_match(text.trim()));
-    if is_well_formed {
+    if fits(KIND_AND_PATH, text.trim()) {
         Ok(text.trim().to_owned())
     } else {
         Err("give a kind and a path, as in NodePool.spec.replicas".into())
+    }
+}
+
+fn helm_release(text: &str) -> Result<HelmReleaseRef, String> {
+    match text.trim().split_once('/') {
+        Some((namespace, name)) if fits(LABEL, namespace) && fits(SUBDOMAIN, name) => {
+            Ok(HelmReleaseRef { namespace: namespace.into(), name: name.into() })
+        }
+        _ => Err("give the namespace and the name that `helm list -A` shows, as in kube-system/karpenter".into()),
     }
 }
 

@@ -81,7 +81,7 @@ fn log(level: Option<tracing::Level>, format: Format) {
 }
 
 async fn run(args: Run) -> Result<()> {
-    let (settings, cluster) = (args.common.settings()?, args.common.connect().await?);
+    let (settings, cluster) = (args.common.settings(None)?, args.common.connect().await?);
     let options = operator::Options {
         listen: args.listen,
         default_sync: !args.no_default_crdsync,

@@ -21,7 +21,12 @@ pub async fn plan(once: &Once, format: Format) -> Result<Reason> {
     let (name, outcome) = match prepare(once).await {
         Ok((reconciler, request)) => {
             let span = tracing::info_span!("plan", sync = reconciler.name);
-            (reconciler.name.clone(), reconciler.preview(&request).instrument(span).await)
+            let mut outcome = reconciler.preview(&request).instrument(span).await;
+            // Whoever names a release on the command line may want no operator.
+            if once.release.is_none() {
+                outcome.warnings.extend(reconciler.operators_missing_rights(&request.spec, &outcome).await);
+            }
+            (reconciler.name.clone(), outcome)
         }
         Err(problem) => (DEFAULT_SYNC.into(), Outcome::unobserved(problem)),
     };

@@ -1,4 +1,6 @@
-//! What `sync` and `plan` are asked for: the flags, over the file of `-f` or else the cluster's own CRDSync.
+//! What `sync` and `plan` are asked for: the flags, over the file of `-f`, the release of `--release`, or else the cluster's own CRDSync.
+
+use std::rc::Rc;
 
 use kube::{CustomResourceExt as _, ResourceExt as _};
 
@@ -6,18 +8,20 @@ use super::args::Once;
 use super::spec_file;
 use crate::cluster::{Cluster, Failure};
 use crate::model::api::{CRDSync, DEFAULT_SYNC, Downgrade, Spec, Status, StoredSync};
+use crate::model::crd::group_of;
 use crate::model::finding::{Finding, Result};
 use crate::model::resource::{Metadata, Resource};
-use crate::plan::karpenter;
+use crate::plan::{karpenter, release};
 use crate::reconcile::{Claims, Reconciler, Request};
+use crate::source::History;
 
 pub async fn prepare(once: &Once) -> Result<(Reconciler, Request)> {
-    let settings = once.common.settings()?;
     let file = once.file.as_deref().map(|path| spec_file::read(path, once.common.source.as_deref())).transpose()?;
+    let settings = once.common.settings(file.as_ref().and_then(|file| file.spec.chart()))?;
     let mut cluster = once.common.connect().await?;
     let stored = match stored_syncs(&cluster).await {
-        // A file says all that is asked for. The others are read only so as not to write their CRDs.
-        Err(_) if file.is_some() => Vec::new(),
+        // A file or a release says all that is asked for. The others are read only so as not to write their CRDs.
+        Err(_) if file.is_some() || once.release.is_some() => Vec::new(),
         stored => stored?,
     };
     let claims = Claims::default();
@@ -25,15 +29,17 @@ pub async fn prepare(once: &Once) -> Result<(Reconciler, Request)> {
         claims.set(&sync.name_any(), sync.status().crds);
     }
 
-    let (name, mut spec) = match (file, karpenters(&stored)) {
-        (Some(file), _) => (file.metadata.name.unwrap_or(DEFAULT_SYNC.into()), file.spec),
-        (None, Some(sync)) => {
+    let history = once.release.clone().map(|release| Rc::new(History::new(cluster.clone(), release)));
+    let (name, mut spec) = match (file, &history, karpenters(&stored)) {
+        (Some(file), ..) => (file.metadata.name.unwrap_or(DEFAULT_SYNC.into()), file.spec),
+        (None, Some(history), _) => for_helm_release(history, &stored).await?,
+        (None, None, Some(sync)) => {
             if let Some(namespace) = sync.status().operator_namespace.filter(|_| once.common.namespace.is_none()) {
                 cluster.namespace = namespace;
             }
             (sync.name_any(), below_source_flags(sync.spec()?, once))
         }
-        (None, None) => (DEFAULT_SYNC.into(), Spec::default()),
+        (None, None, None) => (DEFAULT_SYNC.into(), Spec::default()),
     };
     if let Some(version) = &once.to {
         spec.version = Some(version.to_string());
@@ -46,7 +52,25 @@ pub async fn prepare(once: &Once) -> Result<(Reconciler, Request)> {
     // One run is asked to compare with the source, so no earlier verdict stands in for a source that fails.
     let status = stored.iter().find(|sync| sync.name_any() == name).map(StoredSync::status).unwrap_or_default();
     let status = Status { target_version: None, ..status };
-    Ok((Reconciler::new(name, cluster, settings, claims, None), Request { spec, status }))
+    let reconciler = Reconciler::new(name, cluster, settings, claims, None).with_history(history);
+    Ok((reconciler, Request { spec, status }))
+}
+
+/// A CRDSync that manages the release's CRDs is followed in all but its source and its version.
+async fn for_helm_release(history: &History, stored: &[StoredSync]) -> Result<(String, Spec)> {
+    let record = history.refresh().await?;
+    let crds = history.crds(&record.version).await?.unwrap_or_default();
+    let own = release::spec_for(&record, crds.keys());
+    // One that only shares a CRD with it, such as Gateway API's, is another add-on's.
+    let groups = release::own_groups(crds.keys());
+    let holds_its_crds = |sync: &&StoredSync| {
+        sync.status().crds.iter().any(|crd| crds.contains_key(crd) && groups.contains(group_of(crd)))
+    };
+    let holder = if karpenter::is_meant_by(&own) { karpenters(stored) } else { stored.iter().find(holds_its_crds) };
+    Ok(match holder {
+        Some(sync) => (sync.name_any(), Spec { source: own.source, version: None, ..sync.spec()? }),
+        None => (record.release.to_string(), own),
+    })
 }
 
 async fn stored_syncs(cluster: &Cluster) -> Result<Vec<StoredSync>> {

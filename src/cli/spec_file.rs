@@ -57,7 +57,8 @@ fn parse(name: &str, bytes: &[u8], default_source: Option<&str>) -> Result<CRDSy
     // On the command line, --source can only be meant for this one sync, whichever add-on it is for.
     let source = &document["spec"]["source"];
     if let Some(url) = default_source.filter(|_| {
-        document["spec"].is_object() && (source.is_null() || (source.is_object() && source["url"].is_null()))
+        document["spec"].is_object()
+            && (source.is_null() || (source.is_object() && source["url"].is_null() && source["helmRelease"].is_null()))
     }) {
         document["spec"]["source"]["url"] = url.into();
     }
@@ -119,7 +120,10 @@ mod tests {
                 "spec: {downgarde: Never}",
                 "unknown field spec.downgarde. The fields there are: acceptLoss, deployment, downgrade,",
             ),
-            ("spec: {source: {uri: a}}", "unknown field spec.source.uri. The fields there are: pullSecret, url"),
+            (
+                "spec: {source: {uri: a}}",
+                "unknown field spec.source.uri. The fields there are: chart, helmRelease, pullSecret, url",
+            ),
             ("sepc: {}", "unknown field sepc"),
             ("spec: {version: 1.10}", "reads as a number"),
             ("spec: {version: '1.10'}", "spec.version: must be a full version"),
@@ -130,6 +134,9 @@ mod tests {
             ("spec: {groups: a.example}", "spec.groups: invalid type"),
             ("spec: {deployment: {name: 'a,b=c'}}", "spec.deployment.name: must satisfy pattern"),
             ("spec: {groups: [a.example]}", "needs spec.deployment.name and spec.source.url"),
+            ("spec: {source: {url: 'https://a.example', chart: web}}", "needs spec.deployment.namespace and"),
+            ("spec: {source: {helmRelease: {namespace: a, name: b}}}", "helmRelease needs spec.groups"),
+            ("spec: {source: {url: 'https://a.example'}}", "or with chart, that of a chart repository"),
         ] {
             let message = spec(text).unwrap_err();
             assert!(message.starts_with("a.yaml ") && message.contains(expected), "{message}");

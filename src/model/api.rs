@@ -15,9 +15,10 @@ pub const DEFAULT_SYNC: &str = "karpenter";
 
 pub const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
 
-const LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+const CHART_NAME: &str = "^[A-Za-z0-9][-A-Za-z0-9._]*$";
+pub const LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 pub const KIND_AND_PATH: &str = "^[A-Z][A-Za-z0-9]*[.].+$";
-const SUBDOMAIN: &str = "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
+pub const SUBDOMAIN: &str = "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
 
 /// Which Deployment to follow, and where its CRDs come from. An empty spec means "find Karpenter".
 #[derive(CustomResource, KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -39,8 +40,18 @@ const SUBDOMAIN: &str = "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
 #[serde(rename_all = "camelCase")]
 #[x_kube(validation = Rule::new(
     "!has(self.groups) || size(self.groups) == 0 || self.groups.exists(g, g.startsWith('karpenter.')) \
+     || (has(self.source) && has(self.source.helmRelease)) \
      || (has(self.deployment) && has(self.deployment.name) && has(self.source) && has(self.source.url))"
-).message("a sync for another add-on needs spec.deployment.name and spec.source.url"))]
+).message("a sync for another add-on needs spec.deployment.name and spec.source.url, or spec.source.helmRelease"))]
+#[x_kube(validation = Rule::new(
+    "!has(self.source) || !has(self.source.chart) || self.source.chart == 'karpenter' || has(self.source.helmRelease) \
+     || (has(self.deployment) && has(self.deployment.__namespace__) && has(self.deployment.name))"
+).message("spec.source.chart needs spec.deployment.namespace and spec.deployment.name, whose chart label it follows"))]
+#[x_kube(validation = Rule::new(
+    "!has(self.source) || !has(self.source.helmRelease) || (has(self.groups) && size(self.groups) > 0)"
+).message("spec.source.helmRelease needs spec.groups, since whoever can write that release's Secret chooses the CRDs"))]
+#[x_kube(validation = Rule::new("!has(self.source) || !has(self.source.helmRelease) || !has(self.version)")
+    .message("spec.source.helmRelease follows the release's own version, so spec.version cannot be set"))]
 pub struct Spec {
     /// The Deployment to follow. By default, the one labelled app.kubernetes.io/name=karpenter.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -54,7 +65,7 @@ pub struct Spec {
     #[x_kube(validation = Rule::new("self.matches('^v?[0-9]+[.][0-9]+[.][0-9]+(-[0-9A-Za-z.-]+)?$')")
         .message("must be a full version, such as 1.14.1"))]
     pub version: Option<String>,
-    /// The only API groups that this sync writes. By default, it owns those that start with "karpenter.".
+    /// The only API groups that this sync writes. By default, it owns Karpenter's, or those of spec.source.chart.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32), inner(length(max = 253), pattern(SUBDOMAIN)))]
     pub groups: Vec<String>,
@@ -75,6 +86,9 @@ pub struct Spec {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct DeploymentRef {
+    /// Deployment (the default), DaemonSet or StatefulSet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<WorkloadKind>,
     /// The Deployment's namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), pattern(LABEL))]
@@ -89,20 +103,56 @@ pub struct DeploymentRef {
     pub container: Option<String>,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum WorkloadKind {
+    #[default]
+    Deployment,
+    StatefulSet,
+    DaemonSet,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase")]
+#[x_kube(validation = Rule::new(
+    "!has(self.url) || !self.url.contains('://') || self.url.startsWith('oci://') \
+     || (self.url.matches('^https?://') && self.url.contains('{version}') != has(self.chart))"
+).message("url must be oci://HOST/PATH, a folder, an https:// address that contains {version}, or with chart, that of a chart repository"))]
+#[x_kube(validation = Rule::new("!has(self.chart) || has(self.url) || has(self.helmRelease)").message("chart needs url"))]
+#[x_kube(validation = Rule::new("!has(self.helmRelease) || !(has(self.url) || has(self.pullSecret))")
+    .message("helmRelease is read from the cluster, so it takes neither url nor pullSecret"))]
 pub struct SourceRef {
-    /// oci://HOST/PATH, a folder, or an https:// address that contains {version}.
+    /// oci://HOST/PATH, a folder, or an https:// address that contains {version}. With chart, where that chart is.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 2048))]
-    #[x_kube(validation = Rule::new(
-        "!self.contains('://') || self.startsWith('oci://') || (self.matches('^https?://') && self.contains('{version}'))"
-    ).message("must be oci://HOST/PATH, a folder, or an https:// address that contains {version}"))]
     pub url: Option<String>,
+    /// The chart's name within url, which is then a chart repository, an OCI namespace or a folder of archives.
+    /// Releases are then chart versions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 250), pattern(CHART_NAME))]
+    pub chart: Option<String>,
+    /// Take the CRDs from Helm's own record of this release, instead of from url.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub helm_release: Option<HelmReleaseRef>,
     /// A Docker-config Secret in the operator's namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(SUBDOMAIN))]
     pub pull_secret: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct HelmReleaseRef {
+    /// The namespace of the release's Secrets, as `helm list -A` shows it. With Flux, its storage namespace.
+    #[schemars(length(max = 63), pattern(LABEL))]
+    pub namespace: String,
+    /// The release's name.
+    #[schemars(length(max = 53), pattern(SUBDOMAIN))]
+    pub name: String,
+}
+
+impl std::fmt::Display for HelmReleaseRef {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -130,6 +180,9 @@ pub struct Status {
     /// The generation of the spec that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
+    /// The chart whose versions the releases here are. Absent when they are image tags.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chart: Option<String>,
     /// The version that the Deployment runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub controller_version: Option<String>,
@@ -205,12 +258,31 @@ pub struct RefusedVersions {
 }
 
 impl Spec {
+    pub fn chart(&self) -> Option<&str> {
+        self.source.as_ref()?.chart.as_deref()
+    }
+
+    pub fn helm_release(&self) -> Option<&HelmReleaseRef> {
+        self.source.as_ref()?.helm_release.as_ref()
+    }
+
     pub fn suspended(&self) -> bool {
         self.suspend == Some(true)
     }
 
     pub fn allows_downgrade(&self) -> bool {
         self.downgrade == Some(Downgrade::WhenLossless)
+    }
+}
+
+impl Status {
+    /// Without the releases that it names, if those are numbered otherwise: an image's 2.8.3 may be a chart's 1.8.3.
+    pub fn numbered_by(mut self, chart: Option<&str>) -> Self {
+        if self.chart.as_deref() != chart {
+            (self.crd_version, self.rolled_out_version, self.target_version) = (None, None, None);
+            self.crd_states.iter_mut().for_each(|crd| crd.release = None);
+        }
+        self
     }
 }
 

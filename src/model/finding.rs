@@ -52,13 +52,13 @@ reasons! {
     Notice: InSync, CRDsAhead, Progressing, Migrating, UpgradeSafe, NoNewerRelease, NotChecked, VersionDisagreement,
         ControllerNewer, ConversionDisabled, ObjectInvalid, CRDRetired, CRDNotOurs, InstanceTagChanged, LeftoverWebhook,
         DeploymentIgnored, NoWayBack, UnknownToController, ValueAtRisk, DefaultAdded, LossAccepted, APIVersionInUse,
-        SourceFailing, RestartMayBeNeeded;
+        SourceFailing, RestartMayBeNeeded, SubchartsNotRead, OperatorLacksRights;
     Pending: AwaitingController;
     Blocked: DeploymentAmbiguous, DeploymentUnverified, VersionUnknown, ProviderUnknown, ProviderMismatch,
         ReleaseNotFound, NoOwnedCRDs, ClaimedByAnotherSync, ValueWouldBeLost, StoredVersionDropped, WebhookRequired,
         WebhookServiceMissing, ProvisionersPresent, KubeletAnnotationPresent, NodeClassRefIncomplete, CRDRejected,
         ObjectRejected, Suspended, CRDTerminating, CompetingWriter, ControllerIncompatible, ObjectsStranded, WriteUndone;
-    Waiting: DeploymentNotFound, RolloutInProgress, StorageMigrating;
+    Waiting: DeploymentNotFound, HelmReleaseNotFound, RolloutInProgress, StorageMigrating;
     Broken: StartFailed, SourceUnauthorized, ReleaseInvalid, Forbidden;
     Transient: SourceUnavailable, ClusterUnavailable, ClusterChanged, VersionNotListable, APIServerLagging;
     Usage: InvalidSpec;

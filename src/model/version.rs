@@ -27,6 +27,17 @@ pub fn of_tag(tag: &str) -> Option<Version> {
     parse(if PRE_RELEASES.contains(&word.as_str()) { tag } else { number })
 }
 
+/// A chart's version, as its record or a label has it. A label cannot hold `+`, so Helm writes `_`.
+pub fn of_chart(text: &str) -> Option<Version> {
+    let mut version = parse(&text.replace('_', "+"))?;
+    // Flux appends twelve digits of the artifact's digest, under which no repository knows the chart.
+    let first = version.build.split('.').next().unwrap_or_default();
+    if first.len() == 12 && first.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+        version.build = semver::BuildMetadata::EMPTY;
+    }
+    Some(version)
+}
+
 /// A minor line, such as 1.0.x.
 pub type Line = (u64, u64);
 
@@ -73,6 +84,15 @@ mod tests {
             ("1.9.0-rc.1", "1.9.0-rc.1"),
         ] {
             assert_eq!(of_tag(tag).unwrap().to_string(), release);
+        }
+    }
+
+    #[test]
+    fn a_charts_version_keeps_its_own_build_and_loses_that_of_flux() {
+        for (text, release) in
+            [("v1.2.3", "1.2.3"), ("104.0.0_up1.2.3", "104.0.0+up1.2.3"), ("1.2.3_0a1b2c3d4e5f", "1.2.3")]
+        {
+            assert_eq!(of_chart(text).unwrap().to_string(), release);
         }
     }
 

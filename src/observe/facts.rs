@@ -24,7 +24,7 @@ pub async fn provide(
     need: Need,
     snapshot: &mut Snapshot,
 ) -> Result<()> {
-    let target = snapshot.target().clone();
+    let (target, dialect) = (snapshot.target().clone(), snapshot.dialect);
     let facts = &mut snapshot.facts;
     match need {
         Need::Release(version) => {
@@ -32,8 +32,8 @@ pub async fn provide(
                 catalog.shows_absence(error)
                     || matches!(error, SourceError::Invalid { .. } | SourceError::TooLarge { .. })
             };
-            let release = fetched(catalog.release(&version, priority).await, is_unusable);
-            facts.releases.insert(version, release);
+            let release = catalog.release(&version, priority).await.map(|release| release.in_dialect(dialect));
+            facts.releases.insert(version, fetched(release, is_unusable));
         }
         Need::Versions => {
             // Many registries refuse a list to those who may pull.

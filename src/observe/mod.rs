@@ -3,6 +3,7 @@
 mod crds;
 pub mod deployments;
 pub mod facts;
+pub mod rights;
 pub mod scan;
 
 pub use self::crds::{CrdReader, Freshness, Index, read_crd};

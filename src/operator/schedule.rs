@@ -67,7 +67,7 @@ fn longest_retry(outcome: &Outcome, problem: &Finding) -> Option<Duration> {
     match problem.reason {
         R::VersionUnknown | R::ProviderUnknown | R::InvalidSpec | R::Suspended | R::RolloutInProgress => None,
         R::AwaitingController | R::CRDTerminating | R::CompetingWriter | R::StorageMigrating => None,
-        R::ControllerIncompatible | R::WebhookServiceMissing => None,
+        R::ControllerIncompatible | R::WebhookServiceMissing | R::HelmReleaseNotFound => None,
         R::VersionNotListable if outcome.crds().iter().any(|crd| crd.state == State::AwaitingWebhook) => {
             Some(WEBHOOK_RETRY)
         }

@@ -1,4 +1,4 @@
-//! What calls for another pass of one CRDSync: changes to its Deployment, its Services and its CRDs.
+//! What calls for another pass of one CRDSync: changes to its workload, its Helm release, its Services and its CRDs.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -10,7 +10,7 @@ use tokio::sync::{Notify, watch};
 use super::Task;
 use super::watches::{self, DeploymentChange};
 use crate::cluster::Cluster;
-use crate::model::api::{DeploymentRef, Spec};
+use crate::model::api::{DeploymentRef, HelmReleaseRef, Spec};
 use crate::model::workload::Selector;
 use crate::observe::Index;
 use crate::plan::{self, deployment, karpenter};
@@ -44,6 +44,7 @@ pub struct Triggers {
     signals: Rc<Signals>,
     index: RefCell<watch::Receiver<Index>>,
     deployments: RefCell<Option<(Selector, Task)>>,
+    helm_release: RefCell<Option<(HelmReleaseRef, Task)>>,
     /// By namespace.
     services: RefCell<BTreeMap<String, Task>>,
 }
@@ -56,6 +57,7 @@ impl Triggers {
             signals,
             index: RefCell::new(index),
             deployments: RefCell::default(),
+            helm_release: RefCell::default(),
             services: RefCell::default(),
         }
     }
@@ -76,7 +78,27 @@ impl Triggers {
     pub fn begin_pass(&self, spec: Option<&Spec>) {
         self.signals.wake.notified().now_or_never();
         self.index.borrow_mut().mark_unchanged();
-        let selector = spec.and_then(|spec| deployment::selector(spec).ok());
+        let release = spec.and_then(Spec::helm_release);
+        self.watch_helm_release(release);
+        // Where a Helm release has its workloads shows only in its record.
+        if release.is_none() {
+            self.watch_workloads(spec.and_then(|spec| deployment::selector(spec, None).ok()));
+        }
+    }
+
+    fn watch_helm_release(&self, release: Option<&HelmReleaseRef>) {
+        let mut watched = self.helm_release.borrow_mut();
+        if watched.as_ref().map(|(release, _)| release) != release {
+            let signals = self.signals.clone();
+            *watched = release.map(|release| {
+                let watch =
+                    watches::helm_release(self.cluster.clone(), release.clone(), move || signals.wake.notify_one());
+                (release.clone(), Task::spawn(watch))
+            });
+        }
+    }
+
+    fn watch_workloads(&self, selector: Option<Selector>) {
         let mut watched = self.deployments.borrow_mut();
         if watched.as_ref().map(|(selector, _)| selector) == selector.as_ref() {
             return;
@@ -96,6 +118,7 @@ impl Triggers {
     pub fn follow(&self, outcome: &Outcome) {
         if let Some(cluster) = &outcome.cluster {
             self.signals.followed.replace(cluster.workload().map(|workload| workload.reference()));
+            self.watch_workloads(deployment::selector(&cluster.spec, cluster.helm_record.as_ref()).ok());
         }
         let mut watched = self.services.borrow_mut();
         watched.retain(|namespace, _| outcome.service_namespaces.contains(namespace));

@@ -7,19 +7,20 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures::{Stream, StreamExt as _};
-use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::core::v1::{Secret, Service};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::core::PartialObjectMeta;
+use kube::core::{ApiResource, DynamicObject, GroupVersionKind, PartialObjectMeta};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, ResourceExt as _};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 use crate::cluster::{Change, Cluster, WATCH_SECONDS};
+use crate::model::api::{HelmReleaseRef, WorkloadKind};
 use crate::model::backoff::Pauses;
 use crate::model::finding::{causes, plain};
-use crate::model::workload::{Matching, Selector, version_inputs};
+use crate::model::helm;
+use crate::model::workload::{Matching, Selector, WorkloadObject};
 use crate::observe::Index;
 use crate::observe::scan::list_of;
 use crate::plan::check::{Presence, Scan};
@@ -35,23 +36,24 @@ pub fn config() -> watcher::Config {
 /// A watch that outlasts every error.
 pub fn events<K>(api: Api<K>, config: watcher::Config) -> impl Stream<Item = Event<K>>
 where
-    K: kube::Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
+    K: kube::Resource + Clone + DeserializeOwned + Debug + Send + 'static,
 {
     const FIRST_PAUSE: Duration = Duration::from_millis(100);
     /// The watcher's own lists have no deadline.
     const LIST_DEADLINE: Duration = Duration::from_secs(30);
+    let resource = api.resource_url().to_owned();
     let start = move || watcher::watcher(api.clone(), config.clone()).boxed();
-    futures::stream::unfold((start(), start, true), async |(mut stream, start, mut listing)| {
+    futures::stream::unfold((start(), start, resource, true), async |(mut stream, start, resource, mut listing)| {
         let mut pauses = Pauses::new(FIRST_PAUSE, if listing { LONGEST_PAUSE / 5 } else { LONGEST_PAUSE });
         loop {
             let deadline = if listing { LIST_DEADLINE } else { Duration::MAX };
             match tokio::time::timeout(deadline, stream.next()).await {
                 Ok(Some(Ok(event))) => {
                     listing = matches!(event, Event::Init | Event::InitApply(_));
-                    return Some((event, (stream, start, listing)));
+                    return Some((event, (stream, start, resource, listing)));
                 }
                 Ok(Some(Err(error))) => {
-                    tracing::warn!(kind = %K::kind(&()), "A watch failed: {}", plain(&causes(&error)))
+                    tracing::warn!(resource, "A watch failed: {}", plain(&causes(&error)))
                 }
                 _ => stream = start(),
             }
@@ -90,23 +92,29 @@ pub enum DeploymentChange {
     Other,
 }
 
-/// Calls `changed` for every change to the selected Deployments.
+/// Calls `changed` for every change to the selected workloads.
 pub async fn deployments(cluster: Cluster, selector: Selector, changed: impl Fn(DeploymentChange)) {
+    futures::future::join_all(selector.kinds.iter().map(|kind| workloads(&cluster, &selector, *kind, &changed))).await;
+}
+
+async fn workloads(cluster: &Cluster, selector: &Selector, kind: WorkloadKind, changed: impl Fn(DeploymentChange)) {
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("apps", "v1", &kind.to_string()));
     let api = match &selector.namespace {
-        Some(namespace) => Api::namespaced(cluster.client, namespace),
-        None => Api::all(cluster.client),
+        Some(namespace) => Api::namespaced_with(cluster.client.clone(), namespace, &resource),
+        None => Api::all_with(cluster.client.clone(), &resource),
     };
     let config = match &selector.matching {
         Matching::Labels(labels) => config().labels(labels),
         Matching::Fields(fields) => config().fields(fields),
     };
-    let (mut events, mut known) = (std::pin::pin!(events::<Deployment>(api, config)), HashMap::new());
+    let (mut events, mut known) = (std::pin::pin!(events::<DynamicObject>(api, config)), HashMap::new());
     while let Some(event) = events.next().await {
         let (one, before, now) = match event {
             Event::Init => continue,
             Event::InitDone => (None, None, None),
             Event::InitApply(one) | Event::Apply(one) => {
-                let now = version_inputs(&one);
+                let object = serde_json::from_value::<WorkloadObject>(serde_json::json!(one));
+                let now = object.map(|object| object.version_inputs()).unwrap_or_default();
                 (Some(one.clone()), known.insert(one.uid(), now.clone()), Some(now))
             }
             Event::Delete(one) => (Some(one.clone()), known.remove(&one.uid()), None),
@@ -119,9 +127,21 @@ pub async fn deployments(cluster: Cluster, selector: Selector, changed: impl Fn(
 }
 
 pub async fn services(cluster: Cluster, namespace: String, changed: impl Fn()) {
-    let api = Api::<PartialObjectMeta<Service>>::namespaced(cluster.client, &namespace);
+    any_change(Api::<PartialObjectMeta<Service>>::namespaced(cluster.client, &namespace), config(), changed).await;
+}
+
+/// It watches the metadata of the release's Secrets, and so gets none of their content.
+pub async fn helm_release(cluster: Cluster, release: HelmReleaseRef, changed: impl Fn()) {
+    let api = Api::<PartialObjectMeta<Secret>>::namespaced(cluster.client, &release.namespace);
+    any_change(api, config().labels(&helm::selector(&release)), changed).await;
+}
+
+async fn any_change<K>(api: Api<K>, config: watcher::Config, changed: impl Fn())
+where
+    K: kube::Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+{
     let changes =
-        events(api, config()).filter(|event| std::future::ready(!matches!(event, Event::Init | Event::InitApply(_))));
+        events(api, config).filter(|event| std::future::ready(!matches!(event, Event::Init | Event::InitApply(_))));
     changes.for_each(async |_| changed()).await;
 }
 

@@ -83,7 +83,8 @@ fn by_records(snapshot: &Snapshot, Pair { live, wanted }: Pair<'_>) -> Option<Ju
         return Some(judged(Age::Same, "its spec is the release's"));
     }
     let Some(release) = snapshot.known_release(live) else {
-        let newer = live.last_applied().filter(|applied| applied.release > *snapshot.target() && by_hand(live))?;
+        let newer =
+            snapshot.last_applied(live).filter(|applied| applied.release > *snapshot.target() && by_hand(live))?;
         return Some(judged(Age::Newer, format!("it is a hand edit of what we wrote for {}", newer.release)));
     };
     let age = match release.cmp(snapshot.target()) {
@@ -125,6 +126,17 @@ fn by_content_or_source(snapshot: &Snapshot, pairs: &[Pair<'_>], has_newer: bool
     }
     let signs = pairs.iter().map(|pair| Signs::between(&pair.live.def, pair.wanted)).fold(Signs::default(), Signs::and);
     let signs = if signs == Signs::default() && !has_newer { by_missing_crds(snapshot) } else { signs };
+    let installed: Vec<_> = pairs.iter().map(|pair| &**pair.live).collect();
+    // Karpenter's releases are known never to drop a field without adding another. Other add-ons do.
+    if signs == Signs::NEWER
+        && !snapshot.is_karpenter()
+        && let Some(release) = other_releases::earlier_release_of(snapshot, &installed)?
+    {
+        return Ok(judged(
+            Age::Older,
+            format!("it has more than the release, but is as in the earlier release {release}"),
+        ));
+    }
     if !karpenter::content_misleads(snapshot) {
         match signs {
             Signs::OLDER => return Ok(judged(Age::Older, "the release has something that the installed CRDs lack")),
@@ -134,7 +146,6 @@ fn by_content_or_source(snapshot: &Snapshot, pairs: &[Pair<'_>], has_newer: bool
     }
 
     let was_in_place = pairs.iter().any(|pair| was_in_place(snapshot, *pair));
-    let installed: Vec<_> = pairs.iter().map(|pair| &**pair.live).collect();
     let unreachable = match other_releases::release_of(snapshot, &installed, was_in_place)? {
         Match::Release(release) => {
             let age = if release > *snapshot.target() { Age::Newer } else { Age::Older };

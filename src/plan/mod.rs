@@ -27,6 +27,7 @@ pub mod other_releases;
 mod ownership;
 pub mod read_failure;
 pub mod release;
+pub mod rights;
 mod snapshot;
 mod state;
 #[cfg(test)]
@@ -86,6 +87,7 @@ pub fn draft(snapshot: &Snapshot) -> Result<Draft, Need> {
     findings.notices.extend(karpenter::started_without_crds(snapshot));
     findings.warnings.extend(controller_is_newer(snapshot, &crds));
     findings.warnings.extend(retired(snapshot, &crds));
+    findings.warnings.extend(release::unread_subcharts(snapshot, &snapshot.release));
     Ok(Draft { read_only: read_only(snapshot, &findings), crds, findings })
 }
 

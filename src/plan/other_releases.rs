@@ -10,7 +10,8 @@ use crate::model::version::{self, Version};
 
 /// A public registry may allow one pull a second.
 const REMOTE_PULLS: usize = 2;
-const FOLDER_READS: usize = 12;
+const EARLIER_PULLS: usize = 6;
+const LOCAL_READS: usize = 12;
 
 pub enum Match {
     Release(Version),
@@ -32,6 +33,21 @@ pub fn release_of(snapshot: &Snapshot, differing: &[&Installed], was_in_place: b
     search(snapshot, &candidates, |release| {
         differing.iter().all(|live| has(release, live)) && (was_in_place || is_installed(snapshot, release))
     })
+}
+
+/// The release before the wanted one that these CRDs are of, if a few tries find it.
+pub fn earlier_release_of(snapshot: &Snapshot, differing: &[&Installed]) -> Result<Option<Version>, Need> {
+    let earlier: Vec<_> = listed(snapshot)?.into_iter().rev().filter(|version| version < snapshot.target()).collect();
+    // CRDs stay the same over many versions of a chart, so the steps back double.
+    let is_tried = |(back, _): &(usize, Version)| snapshot.origin == Origin::Local || (back + 1).is_power_of_two();
+    let mut candidates = hints(snapshot);
+    candidates.retain(|hint| hint < snapshot.target());
+    add_new(&mut candidates, earlier.into_iter().enumerate().filter(is_tried).map(|(_, version)| version));
+    candidates.truncate(if snapshot.origin == Origin::Local { LOCAL_READS } else { EARLIER_PULLS });
+    match search(snapshot, &candidates, |release| differing.iter().all(|live| has(release, live)))? {
+        Match::Release(release) => Ok(Some(release)),
+        Match::None | Match::Unreachable(_) => Ok(None),
+    }
 }
 
 /// Whether one of the likeliest releases has this CRD just as it is installed.
@@ -66,7 +82,7 @@ pub fn installed_release(snapshot: &Snapshot, crds: &[CrdPlan]) -> Result<Option
     } else {
         add_new(&mut candidates, listed.into_iter().rev().filter(|version| version < target));
     }
-    if snapshot.origin != Origin::Folder {
+    if snapshot.origin != Origin::Local {
         candidates.truncate(REMOTE_PULLS);
     }
     let is_it = |release: &Release| match is_newer {
@@ -81,7 +97,7 @@ pub fn installed_release(snapshot: &Snapshot, crds: &[CrdPlan]) -> Result<Option
 
 fn limit(snapshot: &Snapshot) -> usize {
     match snapshot.origin {
-        Origin::Folder => FOLDER_READS,
+        Origin::Local => LOCAL_READS,
         Origin::Remote => REMOTE_PULLS,
         Origin::Cluster => 0,
     }
@@ -99,7 +115,7 @@ fn listed(snapshot: &Snapshot) -> Result<BTreeSet<Version>, Need> {
 /// Releases that the cluster itself mentions.
 fn hints(snapshot: &Snapshot) -> Vec<Version> {
     let reported = snapshot.status.crd_version.as_deref().and_then(version::parse);
-    let applied = snapshot.owned().filter_map(|live| Some(live.last_applied()?.release)).max();
+    let applied = snapshot.owned().filter_map(|live| Some(snapshot.last_applied(live)?.release)).max();
     let mut hints = Vec::new();
     add_new(&mut hints, [reported, snapshot.running().cloned(), applied].into_iter().flatten());
     hints.retain(|hint| hint != snapshot.target() && snapshot.origin != Origin::Cluster);
@@ -120,7 +136,7 @@ fn likeliest(snapshot: &Snapshot) -> Result<Vec<Version>, Need> {
     add_new(&mut candidates, nearest.into_iter().flatten());
     let mut older = listed.iter().rev().filter(|version| *version < target).cloned();
     let mut newer = listed.iter().filter(|version| *version > target).cloned();
-    for _ in 0..FOLDER_READS {
+    for _ in 0..LOCAL_READS {
         add_new(&mut candidates, older.next().into_iter().chain(newer.next()));
     }
     candidates.retain(|candidate| candidate != target);

@@ -8,11 +8,13 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::jiff::Timestamp;
 
-use super::deployment::Choice;
+use super::deployment::{self, Choice};
 use super::karpenter::{self, History, PoolExpiries};
 use crate::model::api::{CrdStatus, Spec, Status};
+use crate::model::crd::records::Applied;
 use crate::model::crd::{Definition, Dialect, Installed, group_of};
 use crate::model::finding::Finding;
+use crate::model::helm::HelmRecord;
 use crate::model::release::Release;
 use crate::model::resource::{ReadFailure, Resource};
 use crate::model::version::{self, Version};
@@ -25,6 +27,10 @@ pub struct ClusterState {
     /// What the CRDSync last reported. All of it is checked against the cluster before use.
     pub status: Status,
     pub deployment: Choice,
+    /// The newest revision of the Helm release that the spec names.
+    pub helm_record: Option<HelmRecord>,
+    /// The groups that a sync for another add-on owns when its spec names none.
+    pub chart_groups: BTreeSet<String>,
     /// The names of all CRDs in the cluster.
     pub names: BTreeSet<String>,
     /// Those that the sync owns or has reported on, and in a [`Snapshot`], those that the release ships.
@@ -37,10 +43,11 @@ pub struct ClusterState {
     pub now: Timestamp,
 }
 
-fn owns(spec: &Spec, crd: &str) -> bool {
+/// Whether the spec alone shows a CRD to be in one of the sync's own groups.
+pub(super) fn owns(spec: &Spec, crd: &str) -> bool {
     let group = group_of(crd);
     if spec.groups.is_empty() {
-        return group.starts_with(karpenter::GROUP_PREFIX);
+        return karpenter::is_meant_by(spec) && group.starts_with(karpenter::GROUP_PREFIX);
     }
     spec.groups.iter().any(|own| own == group)
 }
@@ -51,8 +58,40 @@ pub fn depends_on(spec: &Spec, status: &Status, crd: &str) -> bool {
 }
 
 impl ClusterState {
+    /// A cluster that has no CRD yet.
+    pub fn new(spec: Spec, status: Status, deployment: Choice, helm_record: Option<HelmRecord>) -> Self {
+        let mut cluster = Self {
+            spec,
+            status: Status::default(),
+            deployment,
+            helm_record,
+            chart_groups: BTreeSet::new(),
+            names: BTreeSet::new(),
+            installed: BTreeMap::new(),
+            claimed: BTreeMap::new(),
+            pool_expiries: PoolExpiries::default(),
+            dialect: Dialect::LATEST,
+            now: Timestamp::now(),
+        };
+        cluster.learn_groups(status.crds.iter());
+        cluster.status = status.numbered_by(cluster.chart());
+        cluster
+    }
+
+    /// Takes the chart's groups from its CRDs.
+    pub fn learn_groups<'a>(&mut self, crds: impl Iterator<Item = &'a String>) {
+        if self.spec.groups.is_empty() && !self.is_karpenter() {
+            self.chart_groups = super::release::own_groups(crds);
+        }
+    }
+
     pub fn is_karpenter(&self) -> bool {
         karpenter::is_meant_by(&self.spec)
+    }
+
+    /// The chart whose versions the releases are. `None` where they are the image's.
+    pub fn chart(&self) -> Option<&str> {
+        deployment::followed_chart(&self.spec, self.helm_record.as_ref())
     }
 
     /// Which release has which API version, where that is known.
@@ -71,7 +110,7 @@ impl ClusterState {
 
     /// Whether a CRD is in one of the sync's own groups.
     pub fn owns(&self, crd: &str) -> bool {
-        owns(&self.spec, crd)
+        owns(&self.spec, crd) || self.chart_groups.contains(group_of(crd))
     }
 
     /// The installed CRDs in the sync's own groups.
@@ -88,14 +127,20 @@ impl ClusterState {
     /// The latest release that a CRD's spec is known to be of, by our annotation or our status.
     pub fn known_release(&self, live: &Installed) -> Option<Version> {
         let reported = self.reported(live).and_then(|reported| version::parse(reported.release.as_ref()?));
-        live.written_for().max(reported)
+        live.written_for().filter(|_| self.last_applied(live).is_some()).max(reported)
+    }
+
+    /// What we last wrote, unless its release was numbered otherwise than this sync's are.
+    pub fn last_applied(&self, live: &Installed) -> Option<Applied> {
+        live.last_applied().filter(|applied| applied.chart.as_deref() == self.chart())
     }
 }
 
 /// Where the wanted release's CRDs were read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
-    Folder,
+    /// A folder, or Helm's records.
+    Local,
     /// A source whose every pull takes time, and may be rationed.
     Remote,
     /// The source fails, and the installed CRDs are still those that the status vouches for.

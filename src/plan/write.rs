@@ -36,6 +36,7 @@ pub struct Write {
     pub(super) conversion: Conversion,
     pub(super) owner: Option<HelmOwner>,
     stage: Stage,
+    chart: Option<String>,
 }
 
 impl Write {
@@ -47,7 +48,7 @@ impl Write {
         stage: Stage,
     ) -> Self {
         let owner = ownership::helm_owner(snapshot, live.map(|live| &**live));
-        Self { def, live: live.cloned(), conversion, owner, stage }
+        Self { def, live: live.cloned(), conversion, owner, stage, chart: snapshot.chart().map(str::to_owned) }
     }
 
     /// The write that puts back the CRD from before this one. `None` for a CRD that this one created.
@@ -64,6 +65,7 @@ impl Write {
             conversion,
             owner: self.owner.clone(),
             stage: Stage::Restored { earlier, undone },
+            chart: None,
         })
     }
 
@@ -171,16 +173,17 @@ impl Write {
 
     /// Those of our own annotations that the CRD has afterwards.
     fn records(&self) -> Labels {
-        let recorded = |crd: &Installed| crd.written_for().map(|release| (release, crd.is_unfinished()));
+        let recorded = |crd: &Installed| Some((crd.written_for()?, crd.last_applied()?.chart, crd.is_unfinished()));
         let (written_for, undone) = match &self.stage {
-            Stage::Final(release) => (Some((release.clone(), false)), None),
-            Stage::Unfinished(release) => (Some((release.clone(), true)), None),
+            Stage::Final(release) => (Some((release.clone(), self.chart.clone(), false)), None),
+            Stage::Unfinished(release) => (Some((release.clone(), self.chart.clone(), true)), None),
             Stage::Kept => (self.live.as_deref().and_then(recorded), None),
             Stage::Restored { earlier, undone } => (recorded(earlier), undone.as_ref()),
         };
         let mut all = Labels::new();
-        if let Some((release, is_unfinished)) = written_for {
+        if let Some((release, chart, is_unfinished)) = written_for {
             all.insert(records::APPLIED.into(), format!("{release} {}", self.def.digest));
+            all.extend(chart.map(|chart| (records::CHART.into(), chart)));
             if is_unfinished {
                 all.insert(records::UNFINISHED.into(), "true".into());
             }

@@ -1,6 +1,5 @@
 //! Gathers what a plan is made from: the cluster, the wanted release, and whatever else the planner asks for.
 
-use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::check::{Checked, Intent};
@@ -12,19 +11,7 @@ use crate::observe::{Freshness, deployments, facts};
 use crate::plan::karpenter::PoolExpiries;
 use crate::plan::{self, ClusterState, Facts, Need, Origin, Snapshot, deployment, other_releases};
 use crate::report::{Outcome, SourceState};
-use crate::source::{Catalog, Location, Priority, PullSecret};
-
-#[derive(PartialEq)]
-struct CatalogKey {
-    location: Location,
-    /// Its namespace and name.
-    pull_secret: Option<(String, String)>,
-    dialect: Dialect,
-}
-
-/// The source in use, with the releases that have been read from it.
-#[derive(Default)]
-pub(super) struct Catalogs(RefCell<Option<(CatalogKey, Rc<Catalog>)>>);
+use crate::source::{Catalog, Priority};
 
 /// A snapshot, and how the source fared in making it.
 pub(super) struct Observed {
@@ -38,28 +25,33 @@ impl Reconciler {
         Request { spec, status }: &Request,
         freshness: Freshness,
     ) -> Result<ClusterState> {
-        let selector = deployment::selector(spec)?;
-        let candidates =
-            deployments::candidates(&self.cluster, &selector, |one| deployment::is_vouched_for_by_place(spec, one));
+        let workloads = async {
+            let record = match spec.helm_release() {
+                Some(release) => Some(self.helm_history(release).refresh().await?),
+                None => None,
+            };
+            let selector = deployment::selector(spec, record.as_ref())?;
+            let objects = deployments::list(&self.cluster, &selector).await?;
+            Ok::<_, Finding>((record, selector, objects))
+        };
         let crds = async {
             let names = self.crds.names().await?;
             let relevant = names.iter().filter(|name| plan::depends_on(spec, status, name)).collect();
             let installed = self.crds.read(relevant, freshness).await?;
             Ok::<_, Finding>((names, installed))
         };
-        let (candidates, crds, minor) = tokio::join!(candidates, crds, self.cluster.minor_version());
-        let deployment = deployment::choose(spec, &selector, &candidates?);
-        let (names, installed) = crds?;
+        let (workloads, crds, minor) = tokio::join!(workloads, crds, self.cluster.minor_version());
+        let ((record, selector, objects), (names, installed)) = (workloads?, crds?);
+        let rights = deployment::telling_rights(spec, &names);
+        let candidates = deployments::with_trust(&self.cluster, &selector, objects, &rights).await?;
+        let deployment = deployment::choose(spec, record.as_ref(), &selector, &candidates);
         let mut cluster = ClusterState {
-            spec: spec.clone(),
-            status: status.clone(),
-            deployment,
             names,
             installed,
             claimed: self.claims.of_others(&self.name),
-            pool_expiries: PoolExpiries::default(),
             dialect: Dialect(minor?),
             now: self.cluster.now(),
+            ..ClusterState::new(spec.clone(), status.clone(), deployment, record)
         };
         // If they cannot be listed, the checks of the NodePools themselves say so.
         if let Some(pools) = PoolExpiries::to_read(&cluster) {
@@ -77,14 +69,17 @@ impl Reconciler {
             Intent::Execute | Intent::Preview => catalog.current(&target).await,
         };
         let (release, origin) = match fetched {
-            Ok(release) => (release, if catalog.is_remote() { Origin::Remote } else { Origin::Folder }),
+            Ok(release) if catalog.is_remote() => (release.in_dialect(cluster.dialect), Origin::Remote),
+            Ok(release) => (release.in_dialect(cluster.dialect), Origin::Local),
             Err(error) => {
                 let failure = source.failure.insert(error.into()).clone();
                 (Rc::new(plan::release::from_installed(&cluster, &target).ok_or(failure)?), Origin::Cluster)
             }
         };
+        cluster.learn_groups(release.crds.keys());
         plan::release::vet(&cluster, &release, &source.address)?;
-        let unread = release.crds.keys().filter(|name| !cluster.installed.contains_key(*name)).collect();
+        let owned = cluster.names.iter().filter(|name| cluster.owns(name));
+        let unread = release.crds.keys().chain(owned).filter(|name| !cluster.installed.contains_key(*name)).collect();
         let mut further = self.crds.read(unread, Freshness::Server).await?;
         cluster.installed.append(&mut further);
         Ok(Observed { snapshot: Snapshot { cluster, release, origin, facts: Facts::default() }, source })
@@ -114,29 +109,6 @@ impl Reconciler {
         self.answer(snapshot, Priority::Needed, question).await.ok()?
     }
 
-    pub(super) fn catalog(&self, cluster: &ClusterState) -> Result<Rc<Catalog>> {
-        let options = &self.settings.source;
-        let location = Location::parse(plan::release::source(cluster, options.default.as_deref())?)?;
-        let secret = cluster.spec.source.as_ref().and_then(|source| source.pull_secret.clone());
-        let key = CatalogKey {
-            location,
-            pull_secret: secret.map(|name| (self.cluster.namespace.clone(), name)),
-            dialect: cluster.dialect,
-        };
-        let mut in_use = self.catalogs.0.borrow_mut();
-        if let Some((_, catalog)) = in_use.as_ref().filter(|(known, _)| *known == key) {
-            return Ok(catalog.clone());
-        }
-        let pull_secret = key.pull_secret.clone().map(|(namespace, name)| PullSecret {
-            cluster: self.cluster.clone(),
-            namespace,
-            name,
-        });
-        let catalog = Rc::new(Catalog::new(key.location.clone(), options, pull_secret, key.dialect));
-        *in_use = Some((key, catalog.clone()));
-        Ok(catalog)
-    }
-
     /// The outcome of a pass that saw the cluster, and got no further.
     pub(super) fn unplanned(&self, cluster: ClusterState, problem: Finding) -> Outcome {
         let has_target = plan::release::target(&cluster).is_ok();
@@ -146,5 +118,5 @@ impl Reconciler {
 }
 
 fn source_state(catalog: &Catalog) -> SourceState {
-    SourceState { address: catalog.location.to_string(), is_remote: catalog.is_remote(), failure: None }
+    SourceState { address: catalog.address.clone(), is_remote: catalog.is_remote(), failure: None }
 }

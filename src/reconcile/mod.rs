@@ -2,20 +2,22 @@
 //!
 //! All progress is read back from the cluster. What the reconciler remembers only saves work or spaces it out.
 
+mod catalogs;
 mod check;
 mod claims;
 mod gather;
 mod inspect;
 mod look_ahead;
+mod rights;
 
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
 use tokio::sync::{RwLock, watch};
 
+use self::catalogs::Catalogs;
 use self::check::{Checked, Intent};
 pub use self::claims::Claims;
-use self::gather::Catalogs;
 use self::inspect::Inspections;
 pub use self::look_ahead::{NextUpgrade, Refusals};
 use crate::cluster::Cluster;
@@ -26,6 +28,7 @@ use crate::model::finding::{Finding, Reason, Result, add_new};
 use crate::model::progress::{Listener, Progress};
 use crate::observe::{CrdReader, Freshness, Index};
 use crate::plan::contention::Contention;
+use crate::plan::rights::{TO_PLAN, TO_SYNC};
 use crate::plan::{ClusterState, Plan, Snapshot};
 use crate::report::{Inspection, Outcome};
 use crate::source::SourceOptions;
@@ -93,12 +96,12 @@ impl Reconciler {
 
     /// Brings the CRDs and their objects to where the spec wants them, as far as that is safe.
     pub async fn reconcile(&self, request: &Request, listener: Listener<'_>) -> Outcome {
-        self.in_rounds(request, async |cluster| self.round(cluster, listener).await).await
+        self.in_rounds(request, TO_SYNC, async |cluster| self.round(cluster, listener).await).await
     }
 
     /// Says what [`Self::reconcile`] would do. It changes nothing.
     pub async fn preview(&self, request: &Request) -> Outcome {
-        self.in_rounds(request, async |mut cluster| {
+        self.in_rounds(request, TO_PLAN, async |mut cluster| {
             cluster.deployment.accept_unverified();
             let snapshot = self.observe_release(cluster, Intent::Preview).await?;
             let checked = self.plan_and_check(snapshot, Intent::Preview, &|_| {}).await?;
@@ -134,8 +137,13 @@ impl Reconciler {
         Ok(self.finish(checked, problems, inspection).await)
     }
 
-    /// Observes the cluster and runs a round on it, until one finishes or fails.
-    async fn in_rounds(&self, request: &Request, round: impl AsyncFn(ClusterState) -> Result<Round>) -> Outcome {
+    /// Observes the cluster and runs a round on it, until one finishes or fails. `verbs` are those that it needs on objects.
+    async fn in_rounds(
+        &self,
+        request: &Request,
+        verbs: &[&'static str],
+        round: impl AsyncFn(ClusterState) -> Result<Round>,
+    ) -> Outcome {
         let (mut notices, mut pauses) =
             (Vec::new(), Pauses::new(Duration::from_millis(10), Duration::from_millis(500)));
         let (mut freshness, mut rounds, mut has_written) = (Freshness::Watch, 0, false);
@@ -163,6 +171,7 @@ impl Reconciler {
             }
         };
         add_new(&mut outcome.notices, notices);
+        self.name_own_missing_rights(&request.spec, verbs, &mut outcome).await;
         Outcome { has_written, ..outcome }
     }
 

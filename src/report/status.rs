@@ -109,6 +109,8 @@ impl Status {
         self.warnings = warnings.iter().take(IN_LIST).map(Into::into).collect();
         self.migration = None;
         if let Some(cluster) = &outcome.cluster {
+            *self = std::mem::take(self).numbered_by(cluster.chart());
+            self.chart = cluster.chart().map(str::to_owned);
             self.set_workload(cluster.workload());
         }
         if let (Some(plan), Some(target)) = (&outcome.plan, &outcome.target) {

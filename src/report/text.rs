@@ -85,9 +85,11 @@ fn heading(summary: &Summary) -> Vec<String> {
         let version = match summary.controller_version.as_ref().zip(summary.version_from) {
             Some((version, VersionFrom::ImageTag)) => format!("{version}, by the image tag of container {container}"),
             Some((version, VersionFrom::Label)) => format!("{version}, by the label app.kubernetes.io/version"),
+            Some((version, VersionFrom::ChartLabel)) => format!("{version}, by its chart label"),
+            Some((version, VersionFrom::HelmRelease)) => format!("{version}, by its Helm release"),
             None => "an unknown version".into(),
         };
-        format!("Deployment {namespace}/{name} runs {version}")
+        format!("{} {namespace}/{name} runs {version}", deployment.kind.unwrap_or_default())
     });
     let wanted = summary
         .target_version

@@ -1,68 +1,88 @@
-//! Reads the `crds/` folder of a packaged chart. Nothing is written to disk.
+//! Reads the `crds/` folders of a packaged chart and its subcharts. Nothing is written to disk.
 
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::PathBuf;
 
-use super::file::{File, MAX_RELEASE_BYTES, is_manifest};
+use super::file::{File, MAX_RELEASE_BYTES, Role, role, room_after};
 use super::{Result, SourceError};
 use crate::model::finding::causes;
 
 /// The most that an archive may unpack to. Files outside `crds/` are skipped as they stream by.
 const MAX_UNPACKED_BYTES: usize = 32 << 20;
 
-pub fn crd_files(name: &str, gzipped: impl Read) -> Result<Vec<File>> {
-    let mut unpacked = flate2::read::MultiGzDecoder::new(gzipped).take(MAX_UNPACKED_BYTES as u64 + 1);
-    let files = read_tar(name, &mut unpacked);
-    if unpacked.limit() == 0 {
-        return Err(SourceError::too_large(format!("{name}, unpacked,"), MAX_UNPACKED_BYTES));
-    }
-    files
-}
+/// How deep subcharts that are archives themselves may be nested.
+const MAX_NESTING: usize = 4;
 
-fn read_tar(name: &str, mut tar: impl Read) -> Result<Vec<File>> {
-    let damaged = |error: io::Error| {
-        let cause = format!("is not a whole chart archive: {}", causes(&error));
-        SourceError::invalid(name, cause, "Fetch it again with `helm pull`")
-    };
-    let (mut files, mut room) = (Vec::new(), MAX_RELEASE_BYTES as u64);
-    for entry in tar::Archive::new(&mut tar).entries().map_err(damaged)? {
-        let mut entry = entry.map_err(damaged)?;
-        let path = entry.path().map_err(damaged)?.into_owned();
-        if !entry.header().entry_type().is_file() || !in_crds_folder(&path) {
-            continue;
-        }
-        if entry.size() > room {
-            return Err(SourceError::too_large(format!("The crds/ folder of {name}"), MAX_RELEASE_BYTES));
-        }
-        room -= entry.size();
-        let mut bytes = Vec::with_capacity(entry.size() as usize);
-        entry.read_to_end(&mut bytes).map_err(damaged)?;
-        files.push(File { name: format!("{} in {name}", path.display()), bytes });
-    }
-    // The checksum comes last, and only it tells a cut or damaged archive from a whole one.
-    io::copy(&mut tar, &mut io::sink()).map_err(damaged)?;
+pub fn crd_files(name: &str, mut gzipped: impl Read) -> Result<Vec<File>> {
+    let mut files = Vec::new();
+    read_archive(name, &mut gzipped, MAX_NESTING, &mut files)?;
     Ok(files)
 }
 
-/// `CHART/crds/…`, or the same in a subchart, as Helm installs both.
-fn in_crds_folder(path: &Path) -> bool {
-    let parts: Vec<_> = path.iter().filter(|part| *part != ".").collect();
-    let folder = parts.iter().skip(1).step_by(2).find(|part| **part != "charts");
-    folder.is_some_and(|folder| *folder == "crds") && is_manifest(path)
+fn read_archive(name: &str, gzipped: &mut dyn Read, nesting_left: usize, files: &mut Vec<File>) -> Result<()> {
+    let mut unpacked = flate2::read::MultiGzDecoder::new(gzipped).take(MAX_UNPACKED_BYTES as u64 + 1);
+    let read = read_tar(name, &mut unpacked, nesting_left, files);
+    if unpacked.limit() == 0 {
+        return Err(SourceError::too_large(format!("{name}, unpacked,"), MAX_UNPACKED_BYTES));
+    }
+    read
+}
+
+fn read_tar(name: &str, mut tar: impl Read, nesting_left: usize, files: &mut Vec<File>) -> Result<()> {
+    let remedy = "Fetch it again with `helm pull`";
+    let damaged = |error: io::Error| {
+        SourceError::invalid(name, format!("is not a whole chart archive: {}", causes(&error)), remedy)
+    };
+    for entry in tar::Archive::new(&mut tar).entries().map_err(damaged)? {
+        let mut entry = entry.map_err(damaged)?;
+        let path = entry.path().map_err(damaged)?.into_owned();
+        let within_chart: PathBuf = path.iter().filter(|part| *part != ".").skip(1).collect();
+        let inner_name = format!("{} in {name}", path.display());
+        match role(&within_chart) {
+            _ if !entry.header().entry_type().is_file() => {}
+            Role::Other => {}
+            Role::Subchart if nesting_left == 0 => {
+                return Err(SourceError::invalid(name, "is nested too deeply", remedy));
+            }
+            Role::Subchart => read_archive(&inner_name, &mut entry, nesting_left - 1, files)?,
+            Role::Crds if entry.size() > room_after(files) as u64 => {
+                return Err(SourceError::too_large(format!("The crds/ folder of {name}"), MAX_RELEASE_BYTES));
+            }
+            Role::Crds => {
+                let mut bytes = Vec::with_capacity(entry.size() as usize);
+                entry.read_to_end(&mut bytes).map_err(damaged)?;
+                files.push(File { name: inner_name, bytes });
+            }
+        }
+    }
+    // The checksum comes last, and only it tells a cut or damaged archive from a whole one.
+    io::copy(&mut tar, &mut io::sink()).map(drop).map_err(damaged)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn chart(files: &[(&str, usize)]) -> Vec<u8> {
+    fn archive(files: &[(&str, Vec<u8>)]) -> Vec<u8> {
         let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
-        for (path, size) in files {
+        for (path, bytes) in files {
             let mut header = tar::Header::new_gnu();
-            header.set_size(*size as u64);
-            tar.append_data(&mut header, path, vec![b'#'; *size].as_slice()).unwrap();
+            header.set_size(bytes.len() as u64);
+            tar.append_data(&mut header, path, bytes.as_slice()).unwrap();
         }
         tar.into_inner().unwrap().finish().unwrap()
+    }
+
+    fn chart(files: &[(&str, usize)]) -> Vec<u8> {
+        archive(&Vec::from_iter(files.iter().map(|(path, size)| (*path, vec![b'#'; *size]))))
+    }
+
+    #[test]
+    fn a_subchart_may_be_an_archive_itself() {
+        let nest = |inner| archive(&[("c/charts/d-1.0.0.tgz", inner)]);
+        let once = nest(chart(&[("d/crds/a.yaml", 1)]));
+        assert_eq!(read(&once).unwrap(), ["d/crds/a.yaml in c/charts/d-1.0.0.tgz in c.tgz"]);
+        assert!(read(&nest(nest(nest(nest(once))))).unwrap_err().contains("too deeply"));
     }
 
     fn read(bytes: &[u8]) -> Result<Vec<String>, String> {
@@ -78,6 +98,7 @@ mod tests {
             "c/crds/README.md",
             "c/templates/crds/b.yaml",
             "c/charts/d/crds/e.yml",
+            "c/charts/_off/crds/f.yml",
         ];
         let names = read(&chart(&paths.map(|path| (path, 1)))).unwrap();
         assert_eq!(names, ["c/crds/a.yaml in c.tgz", "c/charts/d/crds/e.yml in c.tgz"]);

@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -10,10 +9,13 @@ use tokio::time::{Instant, timeout};
 
 use super::auth::{Authorizer, PullSecret};
 use super::cache::Cache;
+use super::folder::Folder;
+use super::helm::History;
 use super::parser::{self, Package, blocking};
 use super::queue::{Priority, Queue};
-use super::{Location, Result, SourceError, SourceOptions, folder, oci, web};
-use crate::model::crd::Dialect;
+use super::repository::ChartRepository;
+use super::{Location, Result, SourceError, SourceOptions, oci, web};
+use crate::model::helm;
 use crate::model::release::Release;
 use crate::model::version::Version;
 
@@ -23,7 +25,9 @@ const NEEDED_LISTING_DEADLINE: Duration = Duration::from_secs(2);
 type Versions = Rc<BTreeSet<Version>>;
 
 enum Backend {
-    Folder(PathBuf),
+    Folder(Folder),
+    Helm(Rc<History>),
+    Repository(ChartRepository),
     Oci(oci::Repository),
     Web(web::Template),
 }
@@ -36,10 +40,10 @@ struct Listing {
 }
 
 pub struct Catalog {
-    pub location: Location,
+    /// How messages name it.
+    pub address: String,
     backend: Backend,
-    dialect: Dialect,
-    /// A folder has none.
+    /// Only a remote source has one.
     queue: Option<Rc<Queue>>,
     cache: RefCell<Cache>,
     listing: RefCell<Option<Listing>>,
@@ -47,18 +51,27 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    pub fn new(location: Location, options: &SourceOptions, pull_secret: Option<PullSecret>, dialect: Dialect) -> Self {
+    pub fn new(location: Location, options: &SourceOptions, pull_secret: Option<PullSecret>) -> Self {
         let backend = match &location {
-            Location::Folder(path) => Backend::Folder(path.clone()),
+            Location::Folder { path, chart } => Backend::Folder(Folder { path: path.clone(), chart: chart.clone() }),
             Location::Oci(url) => Backend::Oci(oci::Repository::new(url, options, pull_secret)),
+            Location::Repository { url, chart } => {
+                Backend::Repository(ChartRepository::new(url, chart, options, pull_secret))
+            }
             Location::Web(address) => Backend::Web(web::Template::new(address, Authorizer::web(options, pull_secret))),
         };
-        let queue = location.host().map(|host| Queue::of(&host));
+        Self { queue: location.host().map(|host| Queue::of(&host)), ..Self::of(location.to_string(), backend) }
+    }
+
+    pub fn of_helm_release(history: Rc<History>) -> Self {
+        Self::of(helm::title(&history.release), Backend::Helm(history))
+    }
+
+    fn of(address: String, backend: Backend) -> Self {
         Self {
-            location,
+            address,
             backend,
-            dialect,
-            queue,
+            queue: None,
             cache: RefCell::default(),
             listing: RefCell::default(),
             last_check_failed: Cell::default(),
@@ -66,7 +79,7 @@ impl Catalog {
     }
 
     pub fn is_remote(&self) -> bool {
-        !matches!(self.backend, Backend::Folder(_))
+        self.queue.is_some()
     }
 
     /// Whether an error means that the release is not there, and not that the source would not say.
@@ -98,7 +111,11 @@ impl Catalog {
         let release = if self.is_remote() {
             self.release(version, Priority::Needed).await?
         } else {
-            self.fetch(version).await.or_else(|error| self.cached(version).ok_or(error))?
+            match self.fetch(version).await {
+                // A chart may change without a new version, so what an earlier revision had says nothing of this one.
+                Err(error) if matches!(self.backend, Backend::Folder(_)) => self.cached(version).ok_or(error)?,
+                fetched => fetched?,
+            }
         };
         let mut cache = self.cache.borrow_mut();
         cache.set_wanted(version);
@@ -110,7 +127,10 @@ impl Catalog {
     pub async fn check(&self, version: &Version) -> Result<()> {
         self.cache.borrow_mut().evict();
         let ask = async || match &self.backend {
-            Backend::Folder(path) => Ok(list_folder(path.clone()).await?.contains(version)),
+            Backend::Folder(folder) => Ok(list_folder(folder.clone()).await?.contains(version)),
+            // Every pass lists its revisions, and a watch shows a new one.
+            Backend::Helm(_) => Ok(true),
+            Backend::Repository(repository) => repository.has(version).await,
             Backend::Oci(repository) => repository.has(version).await,
             Backend::Web(template) => template.has(version).await,
         };
@@ -137,7 +157,7 @@ impl Catalog {
         }
         let versions = if priority == Priority::Needed && self.is_remote() {
             let listed = timeout(NEEDED_LISTING_DEADLINE, self.list(start, priority)).await;
-            listed.unwrap_or_else(|_| Err(SourceError::SlowListing { location: self.location.to_string() }))
+            listed.unwrap_or_else(|_| Err(SourceError::SlowListing { location: self.address.clone() }))
         } else {
             self.list(start, priority).await
         };
@@ -161,7 +181,9 @@ impl Catalog {
 
     async fn list(&self, start: &Version, priority: Priority) -> Result<Versions> {
         let mut versions = match &self.backend {
-            Backend::Folder(path) => list_folder(path.clone()).await?,
+            Backend::Folder(folder) => list_folder(folder.clone()).await?,
+            Backend::Helm(history) => Box::pin(history.versions()).await?,
+            Backend::Repository(repository) => self.in_turn(priority, async || repository.versions().await).await?,
             Backend::Oci(repository) => self.in_turn(priority, async || repository.versions().await).await?,
             Backend::Web(_) => web::successors(start, async |version| self.release(version, priority).await).await?,
         };
@@ -170,16 +192,21 @@ impl Catalog {
     }
 
     async fn fetch(&self, version: &Version) -> Result<Rc<Release>> {
-        let package = match &self.backend {
-            Backend::Folder(path) => Some(Package::Folder(path.clone(), version.clone())),
-            Backend::Oci(repository) => repository.chart(version).await?,
-            Backend::Web(template) => template.manifest(version).await?,
+        let parse = async |package: Option<Package>| match package {
+            Some(package) => parser::parse(package, format!("Release {version} in {}", self.address)).await.map(Some),
+            None => Ok(None),
         };
-        let Some(package) = package else {
+        let crds = match &self.backend {
+            Backend::Folder(folder) => parse(Some(Package::Folder(folder.clone(), version.clone()))).await?,
+            Backend::Helm(history) => history.crds(version).await?,
+            Backend::Oci(repository) => parse(repository.chart(version).await?).await?,
+            Backend::Repository(repository) => parse(repository.chart(version).await?).await?,
+            Backend::Web(template) => parse(template.manifest(version).await?).await?,
+        };
+        let Some(crds) = crds else {
             self.cache.borrow_mut().set_missing(version);
             return Err(self.not_found(version));
         };
-        let crds = parser::parse(package, format!("Release {version} in {}", self.location), self.dialect).await?;
         let release = Rc::new(Release { version: version.clone(), crds });
         self.cache.borrow_mut().insert(release.clone());
         Ok(release)
@@ -198,10 +225,10 @@ impl Catalog {
     }
 
     fn not_found(&self, version: &Version) -> SourceError {
-        SourceError::NotFound { location: self.location.to_string(), version: version.clone() }
+        SourceError::NotFound { location: self.address.clone(), version: version.clone() }
     }
 }
 
-async fn list_folder(path: PathBuf) -> Result<BTreeSet<Version>> {
-    blocking(move || folder::versions(&path)).await
+async fn list_folder(folder: Folder) -> Result<BTreeSet<Version>> {
+    blocking(move || folder.versions()).await
 }

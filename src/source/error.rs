@@ -15,6 +15,8 @@ pub(super) const GIVE_A_LOGIN: &str = "Check the address, and give a login for i
 pub enum SourceError {
     #[error("The source {location} has no release {version}")]
     NotFound { location: String, version: Version },
+    #[error("The index {index} has no chart {chart}")]
+    NoSuchChart { index: String, chart: String },
     #[error("{name} {cause}")]
     Invalid { name: String, cause: String, remedy: &'static str },
     #[error("{name} is past the limit of {} MiB", limit >> 20)]
@@ -48,7 +50,7 @@ pub enum SourceError {
     /// A request to get or to use a login failed.
     #[error("{login} failed: {cause}")]
     Login { login: String, cause: Box<SourceError>, remedy: &'static str },
-    /// The API server did not hand over the pull secret.
+    /// The API server did not hand over the pull secret, or Helm's record.
     #[error("{}", .0.message)]
     Cluster(Finding),
 }
@@ -86,7 +88,7 @@ impl SourceError {
 
     pub(super) fn reason(&self) -> Reason {
         match self {
-            Self::NotFound { .. } => Reason::ReleaseNotFound,
+            Self::NotFound { .. } | Self::NoSuchChart { .. } => Reason::ReleaseNotFound,
             Self::Invalid { .. } | Self::TooLarge { .. } => Reason::ReleaseInvalid,
             Self::Credentials { .. } | Self::Helper { .. } => Reason::SourceUnauthorized,
             Self::Response(response) if response.is_unauthorized() => Reason::SourceUnauthorized,
@@ -105,6 +107,7 @@ impl SourceError {
     fn remedy(&self) -> String {
         match self {
             Self::NotFound { .. } => "Add that release to it, or set spec.source to one that has it".into(),
+            Self::NoSuchChart { .. } => "Set spec.source.chart to a name that `helm search repo` shows for it".into(),
             Self::Invalid { remedy, .. } | Self::Credentials { remedy, .. } => (*remedy).into(),
             Self::TooLarge { .. } => "No real release is that large; check what the source holds".into(),
             Self::Unreadable { .. } => {

@@ -11,6 +11,37 @@ pub struct File {
     pub bytes: Vec<u8>,
 }
 
+/// How many more bytes a release may have.
+pub fn room_after(files: &[File]) -> usize {
+    MAX_RELEASE_BYTES.saturating_sub(files.iter().map(|file| file.bytes.len()).sum())
+}
+
+/// What a file is to a chart.
+#[derive(PartialEq, Eq)]
+pub enum Role {
+    /// It is in the `crds/` of the chart or of a subchart, as Helm installs both.
+    Crds,
+    /// A packaged subchart.
+    Subchart,
+    Other,
+}
+
+/// `path` starts at the chart's own folder.
+pub fn role(path: &Path) -> Role {
+    let parts: Vec<_> = path.iter().map(|part| part.to_string_lossy()).collect();
+    let mut rest = parts.as_slice();
+    loop {
+        match rest {
+            // Helm passes over such a subchart.
+            [charts, name, ..] if charts == "charts" && name.starts_with(['_', '.']) => return Role::Other,
+            [charts, name] if charts == "charts" && name.ends_with(".tgz") => return Role::Subchart,
+            [charts, _, inner @ ..] if charts == "charts" => rest = inner,
+            [crds, _, ..] if crds == "crds" && is_manifest(path) => return Role::Crds,
+            _ => return Role::Other,
+        }
+    }
+}
+
 /// Helm reads these files of a `crds/` folder. Hidden ones are an editor's, or macOS's.
 pub fn is_manifest(path: &Path) -> bool {
     let hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));

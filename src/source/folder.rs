@@ -4,39 +4,59 @@ use std::collections::BTreeSet;
 use std::io::Read as _;
 use std::path::{Path, PathBuf};
 
-use super::file::{File, MAX_RELEASE_BYTES, is_manifest};
-use super::{Result, SourceError, archive};
+use super::file::{File, MAX_RELEASE_BYTES, Role, role, room_after};
+use super::{Location, Result, SourceError, archive};
 use crate::model::crd::sha256;
 use crate::model::version::{self, Version};
 
-pub fn versions(folder: &Path) -> Result<BTreeSet<Version>> {
-    Ok(releases(folder)?.into_iter().map(|(version, _)| version).collect())
+#[derive(Clone)]
+pub struct Folder {
+    pub path: PathBuf,
+    pub chart: Option<String>,
 }
 
-/// The CRD files of a release.
-pub fn files(folder: &Path, version: &Version) -> Result<Vec<File>> {
-    let mut paths = releases(folder)?.into_iter().filter(|(own, _)| own == version).map(|(_, path)| path);
-    let Some(mut first) = paths.next() else {
-        return Err(SourceError::NotFound { location: folder.display().to_string(), version: version.clone() });
-    };
-    let mut files = read(&first)?;
-    for path in paths {
-        let others = read(&path)?;
-        // A chart without a crds/ folder may lie beside the one that has it.
-        if files.is_empty() {
-            (first, files) = (path, others);
-        } else if !others.is_empty() && digests(&others) != digests(&files) {
-            let cause = format!("and {} both hold release {version}, with different CRDs", path.display());
-            let remedy = "Remove one, or give each add-on its own folder";
-            return Err(SourceError::invalid(&first.display().to_string(), cause, remedy));
-        }
+impl Folder {
+    pub fn versions(&self) -> Result<BTreeSet<Version>> {
+        Ok(self.releases()?.into_iter().map(|(version, _)| version).collect())
     }
-    Ok(files)
+
+    /// The CRD files of a release.
+    pub fn files(&self, version: &Version) -> Result<Vec<File>> {
+        let mut paths = self.releases()?.into_iter().filter(|(own, _)| own == version).map(|(_, path)| path);
+        let Some(mut first) = paths.next() else {
+            let location = Location::Folder { path: self.path.clone(), chart: self.chart.clone() }.to_string();
+            return Err(SourceError::NotFound { location, version: version.clone() });
+        };
+        let mut files = read(&first)?;
+        for path in paths {
+            let others = read(&path)?;
+            // A chart without a crds/ folder may lie beside the one that has it.
+            if files.is_empty() {
+                (first, files) = (path, others);
+            } else if !others.is_empty() && digests(&others) != digests(&files) {
+                let cause = format!("and {} both hold release {version}, with different CRDs", path.display());
+                let remedy = "Remove one, or name the chart with spec.source.chart";
+                return Err(SourceError::invalid(&first.display().to_string(), cause, remedy));
+            }
+        }
+        Ok(files)
+    }
+
+    fn releases(&self) -> Result<Vec<(Version, PathBuf)>> {
+        let mut releases = Vec::new();
+        for entry in std::fs::read_dir(&self.path).map_err(|error| unreadable(&self.path, &error))? {
+            let entry = entry.map_err(|error| unreadable(&self.path, &error))?;
+            let version = entry.file_name().to_str().and_then(|name| version_in(name, self.chart.as_deref()));
+            releases.extend(version.map(|version| (version, entry.path())));
+        }
+        releases.sort();
+        Ok(releases)
+    }
 }
 
 fn read(release: &Path) -> Result<Vec<File>> {
     if release.is_dir() {
-        unpacked(&release.join("crds"))
+        unpacked(release)
     } else {
         archive::crd_files(&release.display().to_string(), open(release)?)
     }
@@ -46,51 +66,43 @@ fn digests(files: &[File]) -> BTreeSet<String> {
     files.iter().map(|file| sha256(&file.bytes)).collect()
 }
 
-fn releases(folder: &Path) -> Result<Vec<(Version, PathBuf)>> {
-    let mut releases = Vec::new();
-    for entry in std::fs::read_dir(folder).map_err(|error| unreadable(folder, &error))? {
-        let entry = entry.map_err(|error| unreadable(folder, &error))?;
-        releases.extend(entry.file_name().to_str().and_then(version_in).map(|version| (version, entry.path())));
-    }
-    releases.sort();
-    Ok(releases)
-}
-
 /// Hidden names are passed over, which covers the `..data` folders of a mounted ConfigMap.
-fn version_in(name: &str) -> Option<Version> {
+fn version_in(name: &str, chart: Option<&str>) -> Option<Version> {
     if name.starts_with('.') {
         return None;
     }
-    match name.strip_suffix(".tgz").or_else(|| name.strip_suffix(".tar.gz")) {
-        Some(stem) => {
-            version::parse(stem).or_else(|| stem.match_indices('-').find_map(|(at, _)| version::parse(&stem[at + 1..])))
-        }
-        None => version::parse(name),
-    }
+    let Some(stem) = name.strip_suffix(".tgz").or_else(|| name.strip_suffix(".tar.gz")) else {
+        return version::parse(name);
+    };
+    let mut after_names = stem.match_indices('-').filter(|(at, _)| chart.is_none_or(|chart| stem[..*at] == *chart));
+    version::parse(stem).or_else(|| after_names.find_map(|(at, _)| version::parse(&stem[at + 1..])))
 }
 
-fn unpacked(crds: &Path) -> Result<Vec<File>> {
-    if !crds.exists() {
-        return Ok(Vec::new());
-    }
-    let (mut files, mut room) = (Vec::new(), MAX_RELEASE_BYTES);
-    let visible = |entry: &walkdir::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
-    let walk = walkdir::WalkDir::new(crds).follow_links(true).sort_by_file_name().into_iter().filter_entry(visible);
-    for entry in walk {
-        let entry = entry.map_err(|error| unreadable(crds, &error))?;
-        if !entry.file_type().is_file() || !is_manifest(entry.path()) {
-            continue;
+fn unpacked(chart: &Path) -> Result<Vec<File>> {
+    let mut files = Vec::new();
+    let is_worth_a_look = |entry: &walkdir::DirEntry| match entry.depth() {
+        0 => true,
+        1 => entry.file_name() == "crds" || entry.file_name() == "charts",
+        _ => !entry.file_name().as_encoded_bytes().starts_with(b"."),
+    };
+    for entry in
+        walkdir::WalkDir::new(chart).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_worth_a_look)
+    {
+        let entry = entry.map_err(|error| unreadable(chart, &error))?;
+        let (path, name) = (entry.path(), entry.path().display().to_string());
+        match role(path.strip_prefix(chart).unwrap_or(path)) {
+            _ if !entry.file_type().is_file() => {}
+            Role::Other => {}
+            Role::Subchart => files.extend(archive::crd_files(&name, open(path)?)?),
+            Role::Crds => {
+                let (room, mut bytes) = (room_after(&files), Vec::new());
+                open(path)?.take(room as u64 + 1).read_to_end(&mut bytes).map_err(|error| unreadable(path, &error))?;
+                if bytes.len() > room {
+                    return Err(SourceError::too_large(chart.join("crds").display().to_string(), MAX_RELEASE_BYTES));
+                }
+                files.push(File { name, bytes });
+            }
         }
-        let (name, mut bytes) = (entry.path().display().to_string(), Vec::new());
-        open(entry.path())?
-            .take(room as u64 + 1)
-            .read_to_end(&mut bytes)
-            .map_err(|error| unreadable(entry.path(), &error))?;
-        if bytes.len() > room {
-            return Err(SourceError::too_large(crds.display().to_string(), MAX_RELEASE_BYTES));
-        }
-        room -= bytes.len();
-        files.push(File { name, bytes });
     }
     Ok(files)
 }
@@ -110,10 +122,12 @@ mod tests {
     #[test]
     fn names_give_their_release() {
         for name in ["1.2.3", "v1.2.3", "chart-1.2.3.tgz", "my-2-chart-v1.2.3.tgz", "chart-1.2.3.tar.gz"] {
-            assert_eq!(version_in(name), Some(Version::new(1, 2, 3)), "{name}");
+            assert_eq!(version_in(name, None), Some(Version::new(1, 2, 3)), "{name}");
         }
         for name in ["..data", "._chart-1.2.3.tgz", "chart-1.2.3.tgz.prov", "README.md", "1.2"] {
-            assert_eq!(version_in(name), None, "{name}");
+            assert_eq!(version_in(name, None), None, "{name}");
         }
+        let of_web = ["web-1.2.3.tgz", "web-crds-1.2.3.tgz", "db-1.2.3.tgz"].map(|name| version_in(name, Some("web")));
+        assert_eq!(of_web, [Some(Version::new(1, 2, 3)), None, None]);
     }
 }

@@ -15,24 +15,35 @@ const DOCKER_HUB_ALIASES: [&str; 3] = ["docker.io", "index.docker.io", "registry
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Location {
-    Folder(PathBuf),
+    /// With a chart's name, archives of other charts in it are passed over.
+    Folder {
+        path: PathBuf,
+        chart: Option<String>,
+    },
     /// The registry and the repository, as an `https` address.
     Oci(Url),
     Web(String),
+    /// A classic chart repository. The address ends in a slash.
+    Repository {
+        url: Url,
+        chart: String,
+    },
 }
 
 impl Location {
-    pub fn parse(text: &str) -> Result<Self> {
+    /// With `chart`, the text names the place that holds that chart among others.
+    pub fn parse(text: &str, chart: Option<&str>) -> Result<Self> {
         // The address is never quoted, since it may hold a password.
         let wrong =
             |cause: &str, remedy: &str| Finding::new(Reason::InvalidSpec, format!("The source {cause}"), remedy);
-        let forms = "Use oci://HOST/PATH, a folder, or an https:// address that contains {version}";
+        let forms = "Use oci://HOST/PATH, a folder, a chart repository, or an https:// address that contains {version}";
         let text = text.trim();
         let Some((scheme, rest)) = text.split_once("://") else {
-            return if text.is_empty() { Err(wrong("is empty", forms)) } else { Ok(Self::Folder(text.into())) };
+            let folder = Self::Folder { path: text.into(), chart: chart.map(str::to_owned) };
+            return if text.is_empty() { Err(wrong("is empty", forms)) } else { Ok(folder) };
         };
         let address = if scheme == "oci" {
-            format!("https://{}", rest.trim_end_matches('/'))
+            format!("https://{}/{}", rest.trim_end_matches('/'), chart.unwrap_or_default()).trim_end_matches('/').into()
         } else {
             text.replace(PLACEHOLDER, "0")
         };
@@ -45,15 +56,24 @@ impl Location {
         }
         let is_repository =
             |path: &str| path.len() > 1 && path.bytes().all(|b| b.is_ascii_alphanumeric() || b"/._-".contains(&b));
-        match scheme {
-            "oci" if is_repository(url.path()) && url.query().is_none() => Ok(Self::Oci(url)),
-            "oci" => Err(wrong("is not a chart's repository", "Use oci://HOST/PATH, without a tag or a digest")),
-            "http" if !is_safe(&url) => {
+        match (scheme, chart) {
+            ("oci", _) if is_repository(url.path()) && url.query().is_none() => Ok(Self::Oci(url)),
+            ("oci", _) => Err(wrong("is not a chart's repository", "Use oci://HOST/PATH, without a tag or a digest")),
+            ("http", _) if !is_safe(&url) => {
                 Err(wrong("uses plain HTTP, so its CRDs could be altered on the way", "Use https://"))
             }
-            "http" | "https" if text.contains(PLACEHOLDER) => Ok(Self::Web(text.into())),
-            "http" | "https" => {
-                Err(wrong("has no {version} in its address", "Put {version} where the release number goes"))
+            ("http" | "https", None) if text.contains(PLACEHOLDER) => Ok(Self::Web(text.into())),
+            ("http" | "https", None) => Err(wrong(
+                "has no {version} in its address",
+                "Put {version} where the release number goes, or for a chart repository, set spec.source.chart",
+            )),
+            ("http" | "https", Some(_)) if text.contains(PLACEHOLDER) => {
+                Err(wrong("has {version} in its address, so it is no chart repository", "Remove spec.source.chart"))
+            }
+            ("http" | "https", Some(chart)) => {
+                let mut folder = url.clone();
+                folder.set_path(&format!("{}/", url.path().trim_end_matches("/index.yaml").trim_end_matches('/')));
+                Ok(Self::Repository { url: folder, chart: chart.into() })
             }
             _ => Err(wrong("has an unknown scheme", forms)),
         }
@@ -62,7 +82,8 @@ impl Location {
     /// `None` for a folder.
     pub(super) fn host(&self) -> Option<String> {
         match self {
-            Self::Folder(_) => None,
+            Self::Folder { .. } => None,
+            Self::Repository { url, .. } => Some(url.authority().into()),
             Self::Oci(url) => Some(canonical_host(url.authority()).into()),
             Self::Web(template) => Some(Url::parse(&template.replace(PLACEHOLDER, "0")).ok()?.authority().into()),
         }
@@ -90,7 +111,9 @@ pub fn without_query(address: &str) -> &str {
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Folder(path) => path.display().fmt(f),
+            Self::Folder { path, chart: None } => path.display().fmt(f),
+            Self::Folder { path, chart: Some(chart) } => write!(f, "{} (chart {chart})", path.display()),
+            Self::Repository { url, chart } => write!(f, "{} (chart {chart})", without_query(url.as_str())),
             Self::Oci(url) => write!(f, "oci://{}{}", url.authority(), url.path()),
             Self::Web(template) => f.write_str(without_query(template)),
         }
@@ -109,7 +132,19 @@ mod tests {
             ("http://127.0.0.1:80/{version}", "http://127.0.0.1:80/{version}"),
             ("./releases", "./releases"),
         ] {
-            assert_eq!(Location::parse(text).unwrap().to_string(), shown);
+            assert_eq!(Location::parse(text, None).unwrap().to_string(), shown);
+        }
+    }
+
+    #[test]
+    fn a_chart_is_looked_for_within_the_address() {
+        for (text, shown) in [
+            ("oci://registry.example/charts/", "oci://registry.example/charts/web"),
+            ("oci://registry.example", "oci://registry.example/web"),
+            ("https://charts.example", "https://charts.example/ (chart web)"),
+            ("https://charts.example/stable/index.yaml?token=s3cret", "https://charts.example/stable/ (chart web)"),
+        ] {
+            assert_eq!(Location::parse(text, Some("web")).unwrap().to_string(), shown);
         }
     }
 
@@ -134,7 +169,7 @@ mod tests {
             ("https://files.example/crds.yaml", "no {version}"),
             ("s3://bucket/{version}", "unknown scheme"),
         ] {
-            let message = Location::parse(text).unwrap_err().to_string();
+            let message = Location::parse(text, None).unwrap_err().to_string();
             assert!(message.contains(cause) && !message.contains("s3cret"), "{message}");
         }
     }

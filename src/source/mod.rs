@@ -1,6 +1,6 @@
-//! Where releases come from: an OCI registry, a folder or a web address.
+//! Where releases come from: an OCI registry, a chart repository, a folder, a web address or Helm's own records.
 //!
-//! A [`Catalog`] asks one backend (`oci`, `web` or `folder`) for a release's files, has `parser` read them, and keeps
+//! A [`Catalog`] asks the backend of that kind for a release's files, has `parser` read them, and keeps
 //! the result in `cache`. A remote request passes through `queue`, `auth` and `http`, in that order.
 
 mod archive;
@@ -10,11 +10,14 @@ mod catalog;
 mod error;
 mod file;
 mod folder;
+mod helm;
 mod http;
+mod index;
 mod location;
 mod oci;
 mod parser;
 mod queue;
+mod repository;
 mod web;
 
 use std::path::PathBuf;
@@ -22,6 +25,7 @@ use std::path::PathBuf;
 pub use auth::PullSecret;
 pub use catalog::Catalog;
 pub use error::SourceError;
+pub use helm::History;
 pub use location::Location;
 pub use queue::Priority;
 

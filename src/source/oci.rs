@@ -168,7 +168,7 @@ fn chart_digest(name: &str, manifest: Response) -> Result<String> {
     }
 }
 
-fn verify(name: &str, bytes: &[u8], digest: &str) -> Result<()> {
+pub fn verify(name: &str, bytes: &[u8], digest: &str) -> Result<()> {
     if sha256(bytes) == digest {
         return Ok(());
     }

@@ -11,13 +11,15 @@ fn the_load_balancer_controller_is_followed_beside_karpenter() {
     let (cluster, samples) = (Cluster::start(), Releases::samples());
     let _operator = cluster.settled_at(&samples, "1.6.0");
 
-    // The shipped example, changed as its comments say for a folder of releases.
-    let example = read_yaml(repo("examples/aws-load-balancer-controller.yaml")).remove(0);
-    let (name, groups) = (name_of(&example), ["elbv2.k8s.aws", "aga.k8s.aws", "gateway.k8s.aws"]);
-    let local = json!({"source": {"url": releases.to_string()}, "groups": groups});
+    // By its image's tag, with a folder of those releases.
+    let (name, groups) = ("aws-load-balancer-controller", ["elbv2.k8s.aws", "aga.k8s.aws", "gateway.k8s.aws"]);
+    let deployment = json!({"namespace": "kube-system", "name": name});
     cluster.let_operator_manage(&groups);
     cluster.deploy(&releases.workload("2.4.7"));
-    cluster.set_crdsync(name, merged(example["spec"].clone(), local));
+    cluster.set_crdsync(
+        name,
+        json!({"deployment": deployment, "source": {"url": releases.to_string()}, "groups": groups}),
+    );
     cluster.await_in_sync(name, "2.4.7");
 
     for namespace in ["shop", "blog", "api"] {

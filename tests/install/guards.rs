@@ -2,8 +2,6 @@
 
 use support::*;
 
-use crate::operator_chart::OperatorChart;
-
 /// `None` below Kubernetes 1.30, where the chart leaves the guards out.
 pub fn cluster_with_policies() -> Option<Cluster> {
     let cluster = Cluster::start();

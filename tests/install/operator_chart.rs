@@ -27,19 +27,11 @@ pub fn first_of<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
 }
 
 pub trait OperatorChart {
-    fn install_chart(&self, helm: Helm, values: &Value);
-
     /// Creates the Pod that the ReplicaSet controller would, and returns its path.
     fn create_operator_pod(&self) -> String;
 }
 
 impl OperatorChart for Cluster {
-    fn install_chart(&self, helm: Helm, values: &Value) {
-        let (chart, values) = (in_repo("deploy/chart"), self.file("values.json", values.to_string()));
-        let args = ["upgrade", "--install", OPERATOR, &chart, "-n", OPERATOR, "--create-namespace", "-f", &values];
-        self.helm(helm, &args).succeeds();
-    }
-
     fn create_operator_pod(&self) -> String {
         let template = self.get(DEPLOYMENT)["spec"]["template"].take();
         let identity =

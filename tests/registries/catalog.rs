@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use karpenter_crd_operator::model::crd::Dialect;
 use karpenter_crd_operator::model::finding::{Finding, Reason};
 use karpenter_crd_operator::model::version::Version;
 use karpenter_crd_operator::source::{Catalog, Location, Priority, SourceError, SourceOptions};
@@ -40,8 +39,8 @@ impl Site {
         });
         // Building a client installs the TLS provider, as the binary does. A blocking one needs a thread of its own.
         std::thread::spawn(|| drop(http_client(None))).join().unwrap();
-        let location = Location::parse(&format!("http://{}/v{{version}}", server.address)).unwrap();
-        let catalog = Catalog::new(location, &SourceOptions::default(), None, Dialect::LATEST);
+        let location = Location::parse(&format!("http://{}/v{{version}}", server.address), None).unwrap();
+        let catalog = Catalog::new(location, &SourceOptions::default(), None);
         Self { catalog, failure, requests, _server: server }
     }
 

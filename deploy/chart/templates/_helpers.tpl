@@ -19,12 +19,12 @@ app.kubernetes.io/name: {{ include "operator.name" . }}
 {{- merge $own (.labels | default dict) (.root.Values.additionalLabels | default dict) | toYaml }}
 {{- end }}
 
-{{/* An object's metadata. Takes root, and optionally name or suffix, clusterScoped, labels and annotations. */}}
+{{/* An object's metadata. Takes root, and optionally name or suffix, namespace or clusterScoped, labels and annotations. */}}
 {{- define "operator.metadata" -}}
 metadata:
   name: {{ .name | default (list (include "operator.name" .) .suffix | compact | join "-") }}
   {{- if not .clusterScoped }}
-  namespace: {{ .root.Release.Namespace | quote }}
+  namespace: {{ .namespace | default .root.Release.Namespace | quote }}
   {{- end }}
   labels:
     {{- include "operator.labels" . | nindent 4 }}

@@ -8,15 +8,15 @@
   verbs: [{{ .verbs }}]
 {{- end }}
 
-{{/* Takes root, and kind: Role or ClusterRole. */}}
+{{/* Takes root, kind (Role or ClusterRole), and optionally suffix and namespace. */}}
 {{- define "operator.binding" -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ .kind }}Binding
-{{ include "operator.metadata" (dict "root" .root "clusterScoped" (eq .kind "ClusterRole")) }}
+{{ include "operator.metadata" (dict "root" .root "suffix" .suffix "namespace" .namespace "clusterScoped" (eq .kind "ClusterRole")) }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: {{ .kind }}
-  name: {{ include "operator.name" . }}
+  name: {{ list (include "operator.name" .) .suffix | compact | join "-" }}
 subjects:
   - kind: ServiceAccount
     name: {{ .root.Values.serviceAccount.name }}
@@ -35,7 +35,7 @@ rules:
     resources: [customresourcedefinitions/status]
     verbs: [patch]
   - apiGroups: [apps]
-    resources: [deployments]
+    resources: [deployments, daemonsets, statefulsets]
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [services]
@@ -76,6 +76,19 @@ rules:
     verbs: [get, list, watch, update]
 ---
 {{ include "operator.binding" (dict "root" . "kind" "Role") }}
+{{- range .Values.rbac.helmReleaseNamespaces | uniq }}
+---
+# RBAC cannot narrow a list to Helm's own Secrets.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "operator.metadata" (dict "root" $ "suffix" "helm-releases" "namespace" .) }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch]
+---
+{{ include "operator.binding" (dict "root" $ "kind" "Role" "suffix" "helm-releases" "namespace" .) }}
+{{- end }}
 ---
 # Enough for `karpenter-crd-operator plan`. Bind it to the people and pipelines that run it.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -84,7 +97,7 @@ kind: ClusterRole
 rules:
   {{- range $group, $resources := dict
     "apiextensions.k8s.io" "customresourcedefinitions"
-    "apps" "deployments"
+    "apps" "deployments, daemonsets, statefulsets"
     "" "services"
     "admissionregistration.k8s.io" "validatingwebhookconfigurations, mutatingwebhookconfigurations"
     "karpenter-crd-operator.dev" "crdsyncs"

@@ -102,7 +102,8 @@ impl Installed {
     /// What we last wrote, whatever has happened to the spec since.
     pub fn last_applied(&self) -> Option<Applied> {
         let (release, digest) = self.def.annotations.get(records::APPLIED)?.split_once(' ')?;
-        Some(Applied { release: version::parse(release)?, digest: digest.to_owned() })
+        let chart = self.def.annotations.get(records::CHART).cloned();
+        Some(Applied { release: version::parse(release)?, chart, digest: digest.to_owned() })
     }
 
     /// The release for which we wrote the spec, if it is still as we wrote it.

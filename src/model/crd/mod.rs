@@ -66,6 +66,8 @@ pub struct Definition {
     pub size: usize,
     /// The spec with an empty list of versions: enough to tell which of its fields are set.
     pub outline: Value,
+    /// An older server may drop a part of the spec.
+    kept_by: Dialect,
     /// The spec as deflated JSON: a parsed schema takes fifty times the memory, and is seldom needed.
     packed: Box<[u8]>,
 }
@@ -130,6 +132,7 @@ impl Definition {
             annotations: meta.annotations.unwrap_or_default(),
             digest: sha256(json.as_bytes()),
             size: json.len(),
+            kept_by: Dialect::keeping(&json),
             packed: packed.into(),
         })
     }
@@ -222,6 +225,11 @@ impl Definition {
             widen::widen(&mut spec["versions"][index]["schema"]["openAPIV3Schema"], &theirs);
         }
         self.with_spec(spec, Dialect::LATEST)
+    }
+
+    /// This CRD as an older API server would store it. `None` if that is surely just as it is.
+    pub fn in_dialect(&self, dialect: Dialect) -> Option<Self> {
+        if dialect >= self.kept_by { None } else { self.with_spec(self.spec(), dialect).ok() }
     }
 
     fn with_spec(&self, mut spec: Value, dialect: Dialect) -> Result<Self, String> {
@@ -322,6 +330,14 @@ mod tests {
             *crd.pointer_mut(pointer).unwrap() = word.into();
             assert!(Definition::new(crd, Dialect::LATEST).unwrap_err().contains(cause));
         }
+    }
+
+    #[test]
+    fn a_large_limit_comes_back_to_the_last_bit() {
+        let (mut crd, pointer) = (widgets(), "/versions/0/schema/openAPIV3Schema/properties/a");
+        crd["spec"].pointer_mut(pointer).unwrap()["maximum"] = 9_223_372_036_854_774_807_u64.into();
+        let spec = Definition::new(crd, Dialect::LATEST).unwrap().spec();
+        assert_eq!(spec.pointer(pointer).unwrap()["maximum"].as_f64(), Some(9_223_372_036_854_774_807_u64 as f64));
     }
 
     #[test]

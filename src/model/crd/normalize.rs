@@ -3,21 +3,29 @@
 use serde_json::{Map, Value, json};
 
 /// The minor version of the API server, which decides what fields of a CRD it drops.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Dialect(pub u32);
 
 impl Dialect {
     pub const LATEST: Self = Self(u32::MAX);
 
+    /// The fields that came later than the oldest supported server, and the minor version of each.
+    const LATE_FIELDS: [(&str, u32); 5] = [
+        ("messageExpression", 27),
+        ("reason", 28),
+        ("fieldPath", 28),
+        ("optionalOldSelf", 30),
+        ("selectableFields", 31),
+    ];
+
     fn knows(self, field: &str) -> bool {
-        let since = match field {
-            "messageExpression" => 27,
-            "reason" | "fieldPath" => 28,
-            "optionalOldSelf" => 30,
-            "selectableFields" => 31,
-            _ => 0,
-        };
-        self.0 >= since
+        Self::LATE_FIELDS.iter().all(|(late, since)| *late != field || self.0 >= *since)
+    }
+
+    /// One from which on a server surely keeps all of a spec, given as JSON.
+    pub(super) fn keeping(json: &str) -> Self {
+        let used = Self::LATE_FIELDS.iter().rfind(|(field, _)| json.contains(&format!("\"{field}\":")));
+        Self(used.map_or(0, |(_, since)| *since))
     }
 }
 

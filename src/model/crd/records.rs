@@ -10,6 +10,8 @@ use crate::model::version::Version;
 
 /// `VERSION DIGEST`: the release that we last wrote, and the spec that we gave the CRD.
 pub const APPLIED: &str = "karpenter-crd-operator.dev/applied";
+/// The chart that the release is a version of. Absent when it is an image's tag, or Karpenter's.
+pub const CHART: &str = "karpenter-crd-operator.dev/chart";
 /// Present when that spec is a step on the way to the release's.
 pub const UNFINISHED: &str = "karpenter-crd-operator.dev/unfinished";
 /// A [`MigrationProof`].
@@ -17,7 +19,7 @@ pub const MIGRATED: &str = "karpenter-crd-operator.dev/migrated";
 /// An [`UndoneWrite`].
 pub const UNDONE: &str = "karpenter-crd-operator.dev/undone";
 
-pub const ALL: [&str; 4] = [APPLIED, UNFINISHED, MIGRATED, UNDONE];
+pub const ALL: [&str; 5] = [APPLIED, CHART, UNFINISHED, MIGRATED, UNDONE];
 
 /// How long an API server is feared to lag behind a CRD write. Its watch of CRDs starts anew within this time.
 pub const LONGEST_LAG: Duration = Duration::from_secs(600);
@@ -25,6 +27,7 @@ pub const LONGEST_LAG: Duration = Duration::from_secs(600);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Applied {
     pub release: Version,
+    pub chart: Option<String>,
     pub digest: String,
 }
 

@@ -34,7 +34,15 @@ const AUTO_MODE: &str = "nodeclasses.eks.amazonaws.com";
 const WEBHOOK_PORT: &str = "https-webhook";
 
 pub fn is_meant_by(spec: &Spec) -> bool {
-    spec.groups.is_empty() || spec.groups.iter().any(|group| group.starts_with(GROUP_PREFIX))
+    if spec.groups.is_empty() {
+        return spec.chart().is_none_or(|chart| chart == "karpenter");
+    }
+    spec.groups.iter().any(|group| group.starts_with(GROUP_PREFIX))
+}
+
+/// Whether a CRD is one that every provider's Karpenter has.
+pub fn is_core(crd: &str) -> bool {
+    group_of(crd) == CORE_GROUP
 }
 
 /// Whether the mere presence of a CRD says something about the provider or the platform.

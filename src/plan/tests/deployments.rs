@@ -1,13 +1,13 @@
 //! Which Deployment counts, and which version it runs.
 
-use k8s_openapi::api::apps::v1::Deployment;
 use serde_json::json;
 
 use crate::model::api::Spec;
 use crate::model::finding::Reason;
+use crate::model::workload::WorkloadObject;
 use crate::plan::deployment::{Choice, Trust, choose, selector};
 
-fn deployment(namespace: &str, containers: &[(&str, &str)], label: Option<&str>) -> Deployment {
+fn deployment(namespace: &str, containers: &[(&str, &str)], label: Option<&str>) -> WorkloadObject {
     let containers: Vec<_> = containers.iter().map(|(name, image)| json!({"name": name, "image": image})).collect();
     let labels = label.map(|label| json!({"app.kubernetes.io/version": label}));
     let spec = json!({"selector": {}, "template": {"spec": {"containers": containers}}});
@@ -15,8 +15,8 @@ fn deployment(namespace: &str, containers: &[(&str, &str)], label: Option<&str>)
         .unwrap()
 }
 
-fn choice(candidates: &[(Deployment, Trust)]) -> Choice {
-    choose(&Spec::default(), &selector(&Spec::default()).unwrap(), candidates)
+fn choice(candidates: &[(WorkloadObject, Trust)]) -> Choice {
+    choose(&Spec::default(), None, &selector(&Spec::default(), None).unwrap(), candidates)
 }
 
 fn only(containers: &[(&str, &str)], label: Option<&str>) -> Choice {

@@ -5,8 +5,6 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::model::api::{Spec, Status};
@@ -178,23 +176,17 @@ impl World {
     }
 
     pub fn cluster(&self) -> ClusterState {
-        let deployment: Deployment = serde_json::from_value(self.deployment.clone()).unwrap();
+        let candidates = [(serde_json::from_value(self.deployment.clone()).unwrap(), Trust::Vouched)];
+        let choice =
+            deployment::choose(&self.spec, None, &deployment::selector(&self.spec, None).unwrap(), &candidates);
         let installed =
             self.installed.iter().map(|(name, crd)| (name.clone(), Rc::new(Installed::new(crd.clone()).unwrap())));
         ClusterState {
-            spec: self.spec.clone(),
-            status: self.status.clone(),
-            deployment: deployment::choose(
-                &self.spec,
-                &deployment::selector(&self.spec).unwrap(),
-                &[(deployment, Trust::Vouched)],
-            ),
             names: self.installed.keys().cloned().collect(),
             installed: installed.collect(),
             claimed: self.claimed.clone(),
             pool_expiries: karpenter::PoolExpiries::of(&self.pools),
-            dialect: Dialect::LATEST,
-            now: Timestamp::now(),
+            ..ClusterState::new(self.spec.clone(), self.status.clone(), choice, None)
         }
     }
 

@@ -16,6 +16,7 @@ use crate::source::http::Http;
 use crate::source::{Result, SourceError, SourceOptions};
 
 /// A Secret of type `kubernetes.io/dockerconfigjson`.
+#[derive(Clone)]
 pub struct PullSecret {
     pub cluster: Cluster,
     pub namespace: String,

@@ -1,9 +1,15 @@
 //! Reads the body of an answer within a limit.
 
+use std::io::{self, BufReader, Read};
+
+use futures::{StreamExt as _, stream};
+use reqwest::header::CONTENT_ENCODING;
 use serde_json::Value;
 use tokio::sync::{Mutex, MutexGuard};
+use tokio_util::io::{StreamReader, SyncIoBridge};
 
-use super::{Download, Target, failure};
+use super::{Download, Response, Target, failure};
+use crate::source::parser::blocking;
 use crate::source::{Result, SourceError};
 
 /// The process holds one body past this size at a time. Smaller ones do not wait, so a slow host delays no other.
@@ -14,6 +20,7 @@ static LARGE_BODY: Mutex<()> = Mutex::const_new(());
 pub struct Body {
     pub bytes: Vec<u8>,
     large: Option<MutexGuard<'static, ()>>,
+    unread: Option<Box<(reqwest::Response, Target)>>,
 }
 
 impl Body {
@@ -25,7 +32,14 @@ impl Body {
 
 pub async fn read(mut response: reqwest::Response, download: Download, target: &Target) -> Result<Body> {
     let mut body = Body::default();
-    let Download::UpTo(limit) = download else { return Ok(body) };
+    let limit = match download {
+        Download::Nothing => return Ok(body),
+        Download::Stream(limit) if response.content_length() > Some(limit as u64) => {
+            return Err(SourceError::too_large(&target.address, limit));
+        }
+        Download::Stream(_) => return Ok(Body { unread: Some(Box::new((response, target.clone()))), ..body }),
+        Download::UpTo(limit) => limit,
+    };
     while let Some(chunk) = response.chunk().await.map_err(|error| failure::unanswered(target, error))? {
         let length = body.bytes.len() + chunk.len();
         if length > limit {
@@ -37,4 +51,31 @@ pub async fn read(mut response: reqwest::Response, download: Download, target: &
         body.bytes.extend_from_slice(&chunk);
     }
     Ok(body)
+}
+
+/// Has `parse` read a body as it arrives, on another thread.
+pub async fn read_streamed<T: Send + 'static>(
+    Response { headers, body }: Response,
+    parse: impl FnOnce(&mut dyn Read) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let Some((response, target)) = body.unread.map(|unread| *unread) else { return parse(&mut body.bytes.as_slice()) };
+    // A connection that breaks is no fault of what it carried, and is worth another try.
+    let (failures, failure) = std::sync::mpsc::channel();
+    let chunks = stream::try_unfold(response, |mut response| async {
+        Ok(response.chunk().await?.map(|chunk| (chunk, response)))
+    });
+    let chunks = chunks.map(move |chunk| {
+        chunk.map_err(|error| {
+            drop(failures.send(failure::unanswered(&target, error)));
+            io::Error::from(io::ErrorKind::ConnectionAborted)
+        })
+    });
+    let mut bytes = BufReader::new(SyncIoBridge::new(StreamReader::new(Box::pin(chunks))));
+    let is_gzipped = headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip");
+    let parsed =
+        blocking(
+            move || if is_gzipped { parse(&mut flate2::bufread::GzDecoder::new(bytes)) } else { parse(&mut bytes) },
+        )
+        .await;
+    failure.try_recv().map_or(parsed, Err)
 }

@@ -8,7 +8,7 @@ mod retry;
 
 use std::path::PathBuf;
 
-pub use body::Body;
+pub use body::{Body, read_streamed};
 use client::Clients;
 pub use failure::{ErrorResponse, Target};
 pub use request::{Download, Request, secret_header};

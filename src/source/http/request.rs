@@ -15,6 +15,8 @@ const DEFAULT_LIMIT: usize = 4 << 20;
 pub enum Download {
     Nothing,
     UpTo(usize),
+    /// It is left for [`super::read_streamed`], unless it is announced as larger.
+    Stream(usize),
 }
 
 #[derive(Clone)]

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{Cluster, Outcome, Releases, Workload, isolated, scratch, take, tool, write_file};
+use super::{Cluster, Outcome, Releases, Workload, isolated, read_yaml, scratch, take, text, tool, write_file};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Helm {
@@ -67,7 +67,25 @@ impl Chart {
         chart
     }
 
-    fn new(name: &str, version: &str) -> Self {
+    /// A real add-on's chart: its CRDs, those of its subcharts, and its workload.
+    pub fn add_on(releases: &Releases, version: &str) -> Self {
+        let source = releases.path().join(version);
+        let metadata = read_yaml(source.join("Chart.yaml")).remove(0);
+        let chart = Self { folder: scratch(), archive_name: format!("{}-{version}.tgz", text(&metadata["name"])) };
+        for entry in
+            walkdir::WalkDir::new(&source).into_iter().map(Result::unwrap).filter(|it| it.file_type().is_file())
+        {
+            chart.write(entry.path().strip_prefix(&source).unwrap().to_str().unwrap(), fs::read(entry.path()).unwrap());
+        }
+        // As upstream's charts have it. Helm would try to install that file.
+        chart.write(".helmignore", "crds/kustomization.yaml\n");
+        // Included rather than pasted, since an argument may hold `{{`.
+        chart.write("templates/workload.yaml", "{{ .Files.Get \"workload.yaml\" }}\n");
+        chart
+    }
+
+    /// One with no file but `Chart.yaml`.
+    pub fn new(name: &str, version: &str) -> Self {
         let chart = Self { folder: scratch(), archive_name: format!("{name}-{version}.tgz") };
         let metadata = json!({"apiVersion": "v2", "name": name, "version": version, "appVersion": version});
         chart.write("Chart.yaml", serde_saphyr::to_string(&metadata).unwrap());

@@ -185,6 +185,8 @@ fn api_server_flags(folder: &Path, identity: &Identity, port: u16, etcd_url: &st
         "--advertise-address=127.0.0.1".into(),
         "--endpoint-reconciler-type=none".into(),
         "--authorization-mode=RBAC".into(),
+        // For a CSI driver's DaemonSet. No Pod ever runs.
+        "--allow-privileged=true".into(),
         "--service-account-issuer=https://kubernetes.default.svc".into(),
         // The server dials a webhook at its Service's ClusterIP, which must not leave the machine.
         // The port is unique to this cluster, and so the range is too.

@@ -10,10 +10,12 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod add_ons;
 mod api;
 mod audit;
 mod balancer;
 mod chart;
+mod chart_repository;
 mod cluster;
 mod conversion;
 mod crds;
@@ -40,7 +42,7 @@ mod workload;
 pub use serde_json::{Value, json};
 
 pub use self::{
-    api::*, audit::*, balancer::*, chart::*, cluster::*, conversion::*, crds::*, crdsync::*, net::*, objects::*,
-    operator::*, pki::*, process::*, proxy::*, registry::*, releases::*, second_server::*, server::*, stage::*,
-    tools::*, wait::*, webhook::*, widgets::*, workload::*,
+    add_ons::*, api::*, audit::*, balancer::*, chart::*, chart_repository::*, cluster::*, conversion::*, crds::*,
+    crdsync::*, net::*, objects::*, operator::*, pki::*, process::*, proxy::*, registry::*, releases::*,
+    second_server::*, server::*, stage::*, tools::*, wait::*, webhook::*, widgets::*, workload::*,
 };

@@ -9,7 +9,7 @@ use std::{
     process::Command,
 };
 
-use super::{Cluster, Daemon, Internet, Outcome, PIPELINE, assert_local, free_port, http_client, repo};
+use super::{Cluster, Daemon, Helm, Internet, Outcome, PIPELINE, Value, assert_local, free_port, http_client, repo};
 
 /// The name of the operator's namespace, ServiceAccount and Lease.
 pub const OPERATOR: &str = "karpenter-crd-operator";
@@ -49,6 +49,15 @@ impl Cluster {
     /// For stories in which the Deployment makes a move, or a CRD a departure, that the guards would refuse.
     pub fn install_operator_without_guards(&self) {
         self.apply_manifest("install-no-guards.yaml");
+    }
+
+    /// Installs or upgrades the operator's own chart.
+    #[track_caller]
+    pub fn install_chart(&self, helm: Helm, values: &Value) {
+        let (chart, values) =
+            (repo("deploy/chart").display().to_string(), self.file("values.json", values.to_string()));
+        let args = ["upgrade", "--install", OPERATOR, &chart, "-n", OPERATOR, "--create-namespace", "-f", &values];
+        self.helm(helm, &args).succeeds();
     }
 
     fn apply_manifest(&self, name: &str) {

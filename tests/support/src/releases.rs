@@ -96,8 +96,11 @@ impl Releases {
         versions.iter().map(ToString::to_string).collect()
     }
 
+    /// Those of its subcharts, if it has no `crds/` of its own.
     pub fn crd_files(&self, version: &str) -> Vec<PathBuf> {
-        files_in(self.folder.join(version).join("crds"))
+        let release = self.folder.join(version);
+        let charts = if release.join("crds").exists() { vec![release] } else { files_in(release.join("charts")) };
+        charts.iter().flat_map(|chart| files_in(chart.join("crds"))).collect()
     }
 
     pub fn crds(&self, version: &str) -> Vec<Value> {

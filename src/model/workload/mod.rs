@@ -1,28 +1,33 @@
-//! A Deployment, as far as its CRDs depend on it: which version it runs, and how far its rollout has come.
+//! A controller's workload, as far as its CRDs depend on it: which version it runs, and how far its rollout has come.
 
-use k8s_openapi::api::apps::v1::Deployment;
+mod object;
+
 use k8s_openapi::api::core::v1::{Container, Service, ServicePort};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use kube::ResourceExt as _;
 use serde::Serialize;
 
-use super::api::DeploymentRef;
+pub use self::object::WorkloadObject;
+use super::api::{DeploymentRef, WorkloadKind};
 use super::crd::Labels;
 use super::finding::{Finding, Reason, Result, named};
 use super::version::{self, Version};
 
 const VERSION_LABEL: &str = "app.kubernetes.io/version";
+/// Some charts, such as Strimzi's, still use the older second one.
+const CHART_LABELS: [&str; 2] = ["helm.sh/chart", "chart"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum VersionFrom {
     ImageTag,
     Label,
+    ChartLabel,
+    HelmRelease,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rollout {
-    /// The Deployment controller has never looked at it, so it has had no pod.
+    /// Its controller has never looked at it, so it has had no pod.
     NotStarted,
     /// Pods of an earlier template may run, or the new ones have yet to become available.
     InProgress,
@@ -34,19 +39,21 @@ pub enum Rollout {
 pub struct TemplateRevision {
     uid: Option<String>,
     generation: Option<i64>,
-    version_label: Option<String>,
+    labels: Vec<Option<String>>,
 }
 
 impl TemplateRevision {
     pub fn of(meta: &ObjectMeta) -> Self {
-        let version_label = meta.labels.as_ref().and_then(|labels| labels.get(VERSION_LABEL)).cloned();
-        Self { uid: meta.uid.clone(), generation: meta.generation, version_label }
+        let label = |key| meta.labels.as_ref()?.get(key).cloned();
+        let labels = CHART_LABELS.into_iter().chain([VERSION_LABEL]).map(label).collect();
+        Self { uid: meta.uid.clone(), generation: meta.generation, labels }
     }
 }
 
-/// How a list or a watch finds the Deployment.
+/// How a list or a watch finds the workload.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Selector {
+    pub kinds: Vec<WorkloadKind>,
     pub namespace: Option<String>,
     pub matching: Matching,
 }
@@ -59,6 +66,7 @@ pub enum Matching {
 
 #[derive(Clone, Debug)]
 pub struct Workload {
+    pub kind: WorkloadKind,
     pub namespace: String,
     pub name: String,
     pub container: Option<Container>,
@@ -79,39 +87,17 @@ pub fn split_image(image: &str) -> (&str, Option<&str>) {
     }
 }
 
-/// What the version is read from, so that a watch can tell an upgrade from a restart.
-pub fn version_inputs(deployment: &Deployment) -> Vec<Option<String>> {
-    let images = containers(deployment).iter().map(|container| container.image.clone());
-    images.chain([deployment.labels().get(VERSION_LABEL).cloned()]).collect()
-}
-
-pub fn containers(deployment: &Deployment) -> &[Container] {
-    deployment.spec.as_ref().and_then(|spec| spec.template.spec.as_ref()).map_or(&[], |pod| &pod.containers)
-}
-
-pub fn service_account(deployment: &Deployment) -> &str {
-    let pod = deployment.spec.as_ref().and_then(|spec| spec.template.spec.as_ref());
-    pod.and_then(|pod| pod.service_account_name.as_deref()).unwrap_or("default")
-}
-
-pub fn title(deployment: &Deployment) -> String {
-    named("Deployment", deployment.metadata.namespace.as_deref(), &deployment.name_any())
-}
-
 impl Workload {
-    /// `container` is the controller's, or says why it is unclear which that is.
-    pub fn new(deployment: &Deployment, container: Result<&Container>) -> Self {
-        let template = deployment.spec.as_ref().and_then(|spec| spec.template.metadata.as_ref());
-        let pod_labels = template.and_then(|meta| meta.labels.clone()).unwrap_or_default();
-        let label = deployment.labels().get(VERSION_LABEL).or(pod_labels.get(VERSION_LABEL));
-        let by_label = label.and_then(|label| version::of_tag(label));
+    /// One whose releases are its image's. `container` is the controller's, or says why it is unclear which that is.
+    pub fn by_image(object: &WorkloadObject, container: Result<&Container>) -> Self {
+        let by_label = object.label(VERSION_LABEL).and_then(version::of_tag);
         let image = container.as_ref().ok().and_then(|container| container.image.as_deref()).unwrap_or_default();
         let by_tag = split_image(image).1.and_then(version::of_tag);
 
         let disagreement = match (&by_tag, &by_label) {
             (Some(tag), Some(label)) if tag != label => Some(Finding::about(
                 Reason::VersionDisagreement,
-                &title(deployment),
+                &object.title(),
                 format!("has the image tag {tag} and the label {VERSION_LABEL}={label}; the tag decides"),
                 "Upgrade the chart together with the image",
             )),
@@ -123,25 +109,47 @@ impl Workload {
             (_, _, Some(version)) => Ok((version, VersionFrom::Label)),
             _ => Err(Finding::about(
                 Reason::VersionUnknown,
-                &title(deployment),
+                &object.title(),
                 format!("shows no version, neither in its image {image} nor in the label {VERSION_LABEL}"),
                 "Use an image tag such as 1.2.3, or set that label, spec.version or --to",
             )),
         };
+        Self { container: container.ok().cloned(), disagreement, ..Self::new(object, version) }
+    }
+
+    /// One whose releases are the versions of a chart.
+    pub fn by_chart(object: &WorkloadObject, chart: &str) -> Self {
+        let unknown = || {
+            let predicate = match CHART_LABELS.into_iter().find_map(|key| Some((key, object.label(key)?))) {
+                Some((key, value)) => format!("has the label {key}={value}, which is no version of the chart {chart}"),
+                None => format!("has no label {}={chart}-VERSION to tell the chart's version", CHART_LABELS[0]),
+            };
+            let remedy = "Check spec.source.chart and spec.deployment; for a chart that sets no such label, use \
+                spec.source.helmRelease, spec.version or --to";
+            Finding::about(Reason::VersionUnknown, &object.title(), predicate, remedy)
+        };
+        Self::new(
+            object,
+            object.chart_version(chart).map(|version| (version, VersionFrom::ChartLabel)).ok_or_else(unknown),
+        )
+    }
+
+    fn new(object: &WorkloadObject, version: Result<(Version, VersionFrom)>) -> Self {
         Self {
-            namespace: deployment.namespace().unwrap_or_default(),
-            name: deployment.name_any(),
-            container: container.ok().cloned(),
+            kind: object.kind,
+            namespace: object.namespace().to_owned(),
+            name: object.name().to_owned(),
+            container: None,
             version,
-            disagreement,
-            rollout: rollout(deployment),
-            revision: TemplateRevision::of(&deployment.metadata),
-            pod_labels,
+            disagreement: None,
+            rollout: object.rollout(),
+            revision: TemplateRevision::of(&object.metadata),
+            pod_labels: object.pod_labels().cloned().unwrap_or_default(),
         }
     }
 
     pub fn title(&self) -> String {
-        named("Deployment", Some(&self.namespace), &self.name)
+        named(&self.kind.to_string(), Some(&self.namespace), &self.name)
     }
 
     /// The version of the pod template.
@@ -155,7 +163,8 @@ impl Workload {
 
     pub fn reference(&self) -> DeploymentRef {
         let container = self.container.as_ref().map(|container| container.name.clone());
-        DeploymentRef { namespace: Some(self.namespace.clone()), name: Some(self.name.clone()), container }
+        let kind = (self.kind != WorkloadKind::Deployment).then_some(self.kind);
+        DeploymentRef { kind, namespace: Some(self.namespace.clone()), name: Some(self.name.clone()), container }
     }
 
     /// Each port of each of these Services that selects its pods, with the Service's name.
@@ -173,26 +182,5 @@ impl Workload {
             }
         }
         found
-    }
-}
-
-/// As `kubectl rollout status` judges it, except that a replica which is down for good does not hold it open.
-fn rollout(deployment: &Deployment) -> Rollout {
-    let Some(status) = deployment.status.as_ref().filter(|status| status.observed_generation.is_some()) else {
-        return Rollout::NotStarted;
-    };
-    let wanted = deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1);
-    let [all, updated, available] =
-        [status.replicas, status.updated_replicas, status.available_replicas].map(Option::unwrap_or_default);
-    let is_observed = status.observed_generation >= deployment.metadata.generation;
-    let has_only_new_pods = is_observed && updated >= wanted && all <= updated;
-    // The Deployment controller has seen it complete before, or has given up waiting for the rest.
-    let has_ended = status.conditions.iter().flatten().any(|condition| {
-        matches!(condition.reason.as_deref(), Some("NewReplicaSetAvailable" | "ProgressDeadlineExceeded"))
-    });
-    if has_only_new_pods && (available >= updated || (available > 0 && has_ended)) {
-        Rollout::Finished
-    } else {
-        Rollout::InProgress
     }
 }

@@ -1,0 +1,46 @@
+//! All missing rights are named at once, as the chart values that give them.
+
+use support::*;
+
+use crate::widget_charts::*;
+
+#[test]
+fn plan_and_the_status_name_every_missing_right_and_the_values_clear_them() {
+    const VALUES: [&str; 2] =
+        ["rbac.extraGroups: [hub.traefik.io, traefik.io]", "rbac.helmReleaseNamespaces: [traefik]"];
+    let Some(traefik) = AddOn::named("traefik") else { return };
+    let cluster = Cluster::start();
+    traefik.install(&cluster, Helm::V3, "41.3.0");
+    let spec =
+        json!({"source": {"helmRelease": {"namespace": "traefik", "name": "traefik"}}, "groups": traefik.groups()});
+    let lacking = || {
+        findings(
+            &with_spec(&cluster, "plan", spec.clone(), &["-o", "json"]).succeeds().json()["warnings"],
+            "OperatorLacksRights",
+        )
+    };
+    assert_mentions(&lacking(), &VALUES);
+
+    cluster.install_chart(Helm::V3, &json!({}));
+    assert_mentions(&lacking(), &VALUES);
+    let _operator = start_operator(&cluster);
+    cluster.set_crdsync("traefik", spec.clone());
+    assert_mentions(&cluster.await_not_ready("traefik", "Forbidden"), &VALUES);
+
+    cluster.install_chart(
+        Helm::V3,
+        &json!({"rbac": {"extraGroups": ["traefik.io"], "helmReleaseNamespaces": ["traefik"]}}),
+    );
+    cluster.await_status("traefik", "the rest", |status| {
+        status.message("Ready").contains("Add rbac.extraGroups: [hub.traefik.io] to")
+    });
+    cluster.install_chart(
+        Helm::V3,
+        &json!({"rbac": {"extraGroups": traefik.groups(), "helmReleaseNamespaces": ["traefik"]}}),
+    );
+    cluster.await_in_sync("traefik", "41.3.0");
+    assert_eq!(lacking(), "");
+
+    let account = Api::new(&cluster.url, &cluster.identity.ca, &cluster.token_of(OPERATOR, OPERATOR));
+    assert_eq!(account.try_get("/api/v1/namespaces/default/secrets").unwrap_err().code, 403);
+}
