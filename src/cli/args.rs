@@ -19,11 +19,12 @@ use crate::source::{Location, SourceOptions};
     version,
     after_help = "\
 Examples:
+  karpenter-crd-operator audit              See which add-ons have stale CRDs
   karpenter-crd-operator plan --to 1.14.1   See what an upgrade would change, and what blocks it
   karpenter-crd-operator sync               Bring the CRDs in step with the Deployment, once
   karpenter-crd-operator run                Keep them in step
 
-Exit status: 0 done or safe, 1 could not run, 2 wrong usage, 3 blocked by a safety rule."
+Exit status: 0 done or safe, 1 could not run, 2 wrong usage, 3 blocked by a safety rule or, for audit, in need of attention."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -42,6 +43,7 @@ Examples:
     #[command(after_help = "\
 Examples:
   karpenter-crd-operator sync
+  karpenter-crd-operator sync --release traefik/traefik        Any Helm release, after its upgrade
   karpenter-crd-operator sync --to 1.14.1 --source ./charts    Before the controller is upgraded
   karpenter-crd-operator sync --to 1.7.0 --allow-downgrade     Only if no stored value is lost")]
     Sync {
@@ -50,19 +52,25 @@ Examples:
         /// How long to keep trying while a conversion webhook or the API server is failing
         #[arg(long, value_name = "N", default_value_t = 120, value_parser = value_parser!(u64).range(..=86_400))]
         wait_seconds: u64,
+        /// The form of the result
+        #[arg(short, long, value_enum, value_name = "FORMAT", default_value_t = Format::Text)]
+        output: Format,
     },
     /// Say what sync would do and what stands in the way; change nothing
     #[command(after_help = "\
 Examples:
   karpenter-crd-operator plan --to 1.14.1
+  karpenter-crd-operator plan --release traefik/traefik --verbose
+  karpenter-crd-operator plan --from 1.9.0 --to 1.14.1 --objects clusters/ -o markdown    With no cluster
   karpenter-crd-operator plan -f crdsync.yaml -o json | jq .blockers")]
-    Plan {
-        #[command(flatten)]
-        once: Once,
-        /// The form of the plan
-        #[arg(short, long, value_enum, value_name = "FORMAT", default_value_t = Format::Text)]
-        output: Format,
-    },
+    Plan(Plan),
+    /// Say which add-ons and CRDs need attention, in one cluster or many; change nothing
+    #[command(after_help = "\
+Examples:
+  karpenter-crd-operator audit
+  karpenter-crd-operator audit --all-contexts --to 1.14.1
+  karpenter-crd-operator audit --context staging --context prod -o json")]
+    Audit(Audit),
     /// Print the CRDSync CRD
     Crd,
     /// Print shell completions
@@ -76,8 +84,16 @@ pub enum Format {
     Json,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum PlanFormat {
+    Text,
+    Json,
+    /// For a comment on a pull request
+    Markdown,
+}
+
 #[derive(Args)]
-pub struct Common {
+pub struct Source {
     /// Where Karpenter's releases come from: oci://HOST/PATH, a folder, or https://…{version}…
     #[arg(long, value_name = "S")]
     pub source: Option<String>,
@@ -87,6 +103,26 @@ pub struct Common {
     /// A Docker config.json with the source's password
     #[arg(long, value_name = "FILE")]
     pub registry_config: Option<PathBuf>,
+}
+
+impl Source {
+    /// `chart` is the one that `--source` is meant to hold.
+    pub fn options(&self, chart: Option<&str>) -> Result<SourceOptions, Finding> {
+        // Checked here and not by clap, whose message would repeat an address with a password in it.
+        self.source.as_deref().map(|source| Location::parse(source, chart)).transpose()?;
+        Ok(SourceOptions {
+            default: self.source.clone(),
+            ca_file: self.ca_file.clone(),
+            registry_config: self.registry_config.clone(),
+            shared_caches: None,
+        })
+    }
+}
+
+#[derive(Args)]
+pub struct Common {
+    #[command(flatten)]
+    pub source: Source,
     /// The kubeconfig to use instead of KUBECONFIG or ~/.kube/config
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
@@ -115,23 +151,15 @@ impl Common {
         .await
     }
 
-    /// `chart` is the one that `--source` is meant to hold.
     pub fn settings(&self, chart: Option<&str>) -> Result<Settings, Finding> {
-        // Checked here and not by clap, whose message would repeat an address with a password in it.
-        self.source.as_deref().map(|source| Location::parse(source, chart)).transpose()?;
-        let source = SourceOptions {
-            default: self.source.clone(),
-            ca_file: self.ca_file.clone(),
-            registry_config: self.registry_config.clone(),
-        };
-        Ok(Settings { source, settle: Duration::from_secs(self.settle_seconds) })
+        Ok(Settings { source: self.source.options(chart)?, settle: Duration::from_secs(self.settle_seconds) })
     }
 }
 
 #[derive(Args)]
 pub struct Once {
     /// Use this release instead of the Deployment's
-    #[arg(long, value_name = "VERSION", value_parser = |text: &str| version::pinned(text).map_err(|error| error.to_string()))]
+    #[arg(long, value_name = "VERSION", value_parser = full_version)]
     pub to: Option<Version>,
     /// Take CRDs of a newer release back, if no stored value is lost
     #[arg(long)]
@@ -147,6 +175,54 @@ pub struct Once {
     pub release: Option<HelmReleaseRef>,
     #[command(flatten)]
     pub common: Common,
+}
+
+#[derive(Args)]
+pub struct Plan {
+    #[command(flatten)]
+    pub once: Once,
+    /// Plan from this release to that of --to, with no cluster
+    #[arg(long, value_name = "VERSION", value_parser = full_version, requires = "to", conflicts_with = "release")]
+    pub from: Option<Version>,
+    /// Check the manifests in this file or folder (- for standard input) against the release; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub objects: Vec<PathBuf>,
+    /// Show every change to the schemas, and every object that was found
+    #[arg(short, long)]
+    pub verbose: bool,
+    /// Exit with 3 on a warning, too
+    #[arg(long)]
+    pub strict: bool,
+    /// The form of the plan
+    #[arg(short, long, value_enum, value_name = "FORMAT", default_value_t = PlanFormat::Text)]
+    pub output: PlanFormat,
+}
+
+#[derive(Args)]
+pub struct Audit {
+    /// A kubeconfig context to read; may be repeated [default: the current one]
+    #[arg(long, value_name = "NAME")]
+    pub context: Vec<String>,
+    /// Read every context of the kubeconfig
+    #[arg(long, conflicts_with = "context")]
+    pub all_contexts: bool,
+    /// The kubeconfig to use instead of KUBECONFIG or ~/.kube/config
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// Also say whether Karpenter may move to this release
+    #[arg(long, value_name = "VERSION", value_parser = full_version)]
+    pub to: Option<Version>,
+    #[command(flatten)]
+    pub source: Source,
+    /// How long one cluster may take; what was found until then is shown
+    #[arg(long, value_name = "N", default_value_t = 120, value_parser = value_parser!(u64).range(1..=86_400))]
+    pub timeout_seconds: u64,
+    /// The form of the result
+    #[arg(short, long, value_enum, value_name = "FORMAT", default_value_t = Format::Text)]
+    pub output: Format,
+    /// error, warn, info or debug [default: no log]
+    #[arg(long, value_name = "LEVEL")]
+    pub log_level: Option<tracing::Level>,
 }
 
 #[derive(Args)]
@@ -171,6 +247,10 @@ pub struct Run {
     /// How often every CRD and object is read anew, whatever the watches show
     #[arg(long, value_name = "N", default_value_t = 600, value_parser = value_parser!(u64).range(1..=86_400))]
     pub resync_seconds: u64,
+}
+
+fn full_version(text: &str) -> Result<Version, String> {
+    version::pinned(text).map_err(|error| error.to_string())
 }
 
 fn fits(pattern: &str, text: &str) -> bool {

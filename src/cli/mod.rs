@@ -1,11 +1,15 @@
 //! The binary's entry: parses the command line, runs a command, and gives its exit status.
 
 mod args;
-mod once;
+mod audit;
+mod input;
+mod output;
+mod plan;
 mod request;
 mod spec_file;
+mod sync;
+mod usage;
 
-use std::io::Write as _;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -14,49 +18,62 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt as _;
 use tracing_subscriber::util::SubscriberInitExt as _;
 
-use self::args::{Cli, Command, Format, Run};
+use self::args::{Cli, Command, Format, Plan, Run};
+use self::output::{complain, say};
 use crate::model::api::{self, OPERATOR};
-use crate::model::finding::{Reason, Result};
+use crate::model::finding::Result;
 use crate::operator;
 use crate::report::text;
 
 /// Room for the deepest nesting that a file may have. Only what is used takes memory.
 const PARSER_STACK: usize = 16 << 20;
+/// They start only when needed. In an audit, each context may have one wait for its credential plugin.
+const BLOCKING_THREADS: usize = 64;
 
 pub fn main() -> ExitCode {
     crate::memory::configure();
-    let command = Cli::parse().command;
+    let command = match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        Err(error) => return usage::report(&error).into(),
+    };
     // kube and reqwest share one TLS provider.
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, and is the provider that kube uses")]
     drop(rustls::crypto::ring::default_provider().install_default());
     // The work is waiting on the API server, so one thread does; each further one would cost memory.
     let mut builder = tokio::runtime::Builder::new_current_thread();
-    let runtime = match builder.enable_all().max_blocking_threads(8).thread_stack_size(PARSER_STACK).build() {
-        Ok(runtime) => runtime,
-        Err(error) => {
-            complain(&format!("Could not start: {error}"));
-            return ExitCode::FAILURE;
-        }
-    };
-    let result = tokio::task::LocalSet::new().block_on(&runtime, execute(command));
+    let runtime =
+        match builder.enable_all().max_blocking_threads(BLOCKING_THREADS).thread_stack_size(PARSER_STACK).build() {
+            Ok(runtime) => runtime,
+            Err(error) => {
+                complain(&format!("Could not start: {error}"));
+                return ExitCode::FAILURE;
+            }
+        };
+    let status = tokio::task::LocalSet::new().block_on(&runtime, execute(command));
     runtime.shutdown_background();
-    let reason = result.unwrap_or_else(|error| {
-        complain(&text::problem(&error));
-        error.reason
-    });
-    reason.exit_status().into()
+    output::exit_status(status).into()
 }
 
-async fn execute(command: Command) -> Result<Reason> {
+/// Gives the exit status.
+async fn execute(command: Command) -> u8 {
     match &command {
         Command::Run(run) => log(run.common.log_level.or(Some(tracing::Level::INFO)), run.log_format),
-        Command::Sync { once, .. } | Command::Plan { once, .. } => log(once.common.log_level, Format::Text),
+        Command::Sync { once, .. } | Command::Plan(Plan { once, .. }) => log(once.common.log_level, Format::Text),
+        Command::Audit(audit) => log(audit.log_level, Format::Text),
         Command::Crd | Command::Completions { .. } => {}
     }
     match command {
-        Command::Sync { once, wait_seconds } => return once::sync(&once, Duration::from_secs(wait_seconds)).await,
-        Command::Plan { once, output } => return once::plan(&once, output).await,
-        Command::Run(args) => run(args).await?,
+        Command::Sync { once, wait_seconds, output } => {
+            return sync::sync(&once, Duration::from_secs(wait_seconds), output).await;
+        }
+        Command::Plan(args) => return plan::plan(&args).await,
+        Command::Audit(args) => return audit::audit(&args).await,
+        Command::Run(args) => {
+            if let Err(error) = run(args).await {
+                complain(&text::finding(&error));
+                return error.reason.exit_status();
+            }
+        }
         Command::Crd => say(&serde_saphyr::to_string(&api::definition()).unwrap_or_default()),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -66,7 +83,7 @@ async fn execute(command: Command) -> Result<Reason> {
             say(&String::from_utf8_lossy(&script).replace(&in_cases, &assigned));
         }
     }
-    Ok(Reason::InSync)
+    0
 }
 
 fn log(level: Option<tracing::Level>, format: Format) {
@@ -89,13 +106,4 @@ async fn run(args: Run) -> Result<()> {
         resync: Duration::from_secs(args.resync_seconds),
     };
     operator::run(cluster, settings, options).await
-}
-
-/// A reader that has gone, as after `| head`, must not stop a migration.
-fn say(text: &str) {
-    drop(anstream::stdout().write_all(text.as_bytes()));
-}
-
-fn complain(text: &str) {
-    drop(writeln!(anstream::stderr(), "{text}"));
 }

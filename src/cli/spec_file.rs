@@ -1,6 +1,5 @@
 //! Reads the CRDSync that `-f` names, as strictly as the API server would.
 
-use std::io::Read as _;
 use std::path::Path;
 
 use serde_json::Value;
@@ -14,16 +13,7 @@ use crate::model::finding::{Finding, Reason, Result};
 use crate::model::yaml;
 
 pub fn read(path: &Path, default_source: Option<&str>) -> Result<CRDSync> {
-    let from_input = path == Path::new("-");
-    let name = if from_input { "Standard input".into() } else { path.display().to_string() };
-    let (mut bytes, limit) = (Vec::new(), yaml::MAX_FILE_BYTES as u64 + 1);
-    let read = match from_input {
-        true => std::io::stdin().take(limit).read_to_end(&mut bytes),
-        false => std::fs::File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)),
-    };
-    read.map_err(|error| {
-        Finding::about(Reason::InvalidSpec, &name, format!("cannot be read: {error}"), "Check the path after -f")
-    })?;
+    let (name, bytes) = super::input::read(path, yaml::MAX_FILE_BYTES, "-f")?;
     parse(&name, &bytes, default_source)
 }
 

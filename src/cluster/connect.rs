@@ -41,15 +41,26 @@ enum Connections {
     OnlyOne,
 }
 
+impl ConnectOptions {
+    /// The names of the kubeconfig's contexts, and that of the current one.
+    pub fn contexts(&self) -> Result<(Vec<String>, Option<String>)> {
+        let read = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        let Kubeconfig { contexts, current_context, .. } = read.map_err(|error| no_cluster(&error))?;
+        Ok((contexts.into_iter().map(|context| context.name).collect(), current_context))
+    }
+}
+
+fn no_cluster(error: &(dyn std::error::Error + 'static)) -> Finding {
+    let remedy = "Point --kubeconfig or KUBECONFIG at a working kubeconfig, and check --context";
+    // Further lines quote the kubeconfig, tokens included.
+    let cause = causes(error).lines().next().unwrap_or_default().to_owned();
+    Finding::new(Reason::ClusterUnavailable, format!("No cluster to connect to: {cause}"), remedy)
+}
+
 impl Cluster {
     /// No request is made yet.
     pub async fn connect(options: ConnectOptions) -> Result<Self> {
-        Self::try_connect(options).await.map_err(|error| {
-            let remedy = "Point --kubeconfig or KUBECONFIG at a working kubeconfig, and check --context";
-            // Further lines quote the kubeconfig, tokens included.
-            let cause = causes(&*error).lines().next().unwrap_or_default().to_owned();
-            Finding::new(Reason::ClusterUnavailable, format!("No cluster to connect to: {cause}"), remedy)
-        })
+        Self::try_connect(options).await.map_err(|error| no_cluster(&*error))
     }
 
     async fn try_connect(ConnectOptions { kubeconfig, context, namespace }: ConnectOptions) -> Result<Self, BoxError> {
@@ -61,12 +72,13 @@ impl Cluster {
         };
         config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(USER_AGENT)));
         let namespace = namespace.unwrap_or_else(|| config.default_namespace.clone());
+        // Making a client may run a credential plugin, which must not hold up the work on other clusters.
         let (client, pinned_client): (Client, ClientFactory) = if config.proxy_url.is_some() {
             // kube's own client knows proxies. It reconnects by itself, so through a proxy nothing is pinned.
-            let client = Client::try_from(config)?;
+            let client = tokio::task::spawn_blocking(|| Client::try_from(config)).await??;
             (client.clone(), Rc::new(move || client.clone()))
         } else {
-            let build = direct_clients(&config)?;
+            let build = tokio::task::spawn_blocking(move || direct_clients(&config)).await??;
             (build(Connections::Any), Rc::new(move || build(Connections::OnlyOne)))
         };
         Ok(Self {

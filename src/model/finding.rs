@@ -52,12 +52,14 @@ reasons! {
     Notice: InSync, CRDsAhead, Progressing, Migrating, UpgradeSafe, NoNewerRelease, NotChecked, VersionDisagreement,
         ControllerNewer, ConversionDisabled, ObjectInvalid, CRDRetired, CRDNotOurs, InstanceTagChanged, LeftoverWebhook,
         DeploymentIgnored, NoWayBack, UnknownToController, ValueAtRisk, DefaultAdded, LossAccepted, APIVersionInUse,
-        SourceFailing, RestartMayBeNeeded, SubchartsNotRead, OperatorLacksRights;
+        SourceFailing, RestartMayBeNeeded, SubchartsNotRead, OperatorLacksRights, UpgradeHazard,
+        KubernetesUnsupported, ReleaseWithdrawn, AdviceOutdated, NoManifestChecked, CRDsStale, StoredVersionsUnmigrated;
     Pending: AwaitingController;
     Blocked: DeploymentAmbiguous, DeploymentUnverified, VersionUnknown, ProviderUnknown, ProviderMismatch,
         ReleaseNotFound, NoOwnedCRDs, ClaimedByAnotherSync, ValueWouldBeLost, StoredVersionDropped, WebhookRequired,
         WebhookServiceMissing, ProvisionersPresent, KubeletAnnotationPresent, NodeClassRefIncomplete, CRDRejected,
-        ObjectRejected, Suspended, CRDTerminating, CompetingWriter, ControllerIncompatible, ObjectsStranded, WriteUndone;
+        ObjectRejected, Suspended, CRDTerminating, CompetingWriter, ControllerIncompatible, ObjectsStranded, WriteUndone,
+        ManifestVersionNotServed, ManifestFieldDropped, ManifestRefused;
     Waiting: DeploymentNotFound, HelmReleaseNotFound, RolloutInProgress, StorageMigrating;
     Broken: StartFailed, SourceUnauthorized, ReleaseInvalid, Forbidden;
     Transient: SourceUnavailable, ClusterUnavailable, ClusterChanged, VersionNotListable, APIServerLagging;
@@ -100,6 +102,8 @@ impl fmt::Display for Reason {
 pub struct Finding {
     pub reason: Reason,
     pub object: Option<String>,
+    /// For an object that is a manifest.
+    pub file: Option<String>,
     pub message: String,
     pub remedy: String,
     /// The releases to run first, where that is the remedy.
@@ -110,11 +114,17 @@ pub struct Finding {
 impl Finding {
     pub fn new(reason: Reason, message: impl AsRef<str>, remedy: impl AsRef<str>) -> Self {
         let (message, remedy) = (sentence(message.as_ref()), sentence(remedy.as_ref()));
-        Self { reason, object: None, message, remedy, intermediate_versions: Vec::new() }
+        Self { reason, object: None, file: None, message, remedy, intermediate_versions: Vec::new() }
     }
 
     pub fn via(self, intermediate_versions: Vec<Version>) -> Self {
         Self { intermediate_versions, ..self }
+    }
+
+    /// Names the file after the object.
+    pub fn in_file(self, file: Option<&str>) -> Self {
+        let (Some(object), Some(file)) = (&self.object, file.map(plain)) else { return self };
+        Self { message: self.message.replacen(object, &format!("{object} in {file}"), 1), file: Some(file), ..self }
     }
 
     /// A finding whose message starts with the object's name.

@@ -2,9 +2,11 @@
 
 pub mod api;
 pub mod backoff;
+pub mod command;
 pub mod crd;
 pub mod finding;
 pub mod helm;
+pub mod manifest;
 pub mod progress;
 pub mod release;
 pub mod resource;

@@ -1,9 +1,15 @@
 //! The one place where a user's or a source's bytes become Kubernetes documents.
 
+use std::borrow::Cow;
+use std::path::Path;
+
 use serde_json::Value;
+use serde_saphyr::{DuplicateKeyPolicy, Options};
 
 /// The largest file that is read. Real CRD files reach 1.4 MB.
 pub const MAX_FILE_BYTES: usize = 8 << 20;
+/// The same for manifests, among which `helm template` may put every CRD of a chart.
+pub const MAX_MANIFEST_BYTES: usize = 32 << 20;
 const MAX_NODES: usize = 200_000;
 const MAX_ALIASED_NODES: usize = 50_000;
 /// Below the 128 levels at which JSON is refused when the same CRD comes back from the API server.
@@ -16,41 +22,81 @@ pub struct Unreadable {
     pub remedy: &'static str,
 }
 
-/// The documents of a YAML or JSON file, with empty ones dropped and each `List` opened.
-pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, Unreadable> {
-    if bytes.len() > MAX_FILE_BYTES {
-        let cause = format!("is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20);
-        return Err(Unreadable { cause, remedy: "Split it, or remove what is not a CRD" });
+/// Helm and kubectl read these files of a folder. Hidden ones are an editor's, or macOS's.
+pub fn is_manifest(path: &Path) -> bool {
+    let hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    let ending = path.extension().unwrap_or_default();
+    !hidden && ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known))
+}
+
+fn text(bytes: &[u8], limit: usize) -> Result<Cow<'_, str>, Unreadable> {
+    if bytes.len() > limit {
+        let cause = format!("is larger than the limit of {} MiB", limit >> 20);
+        return Err(Unreadable { cause, remedy: "Split it, or remove what is not needed" });
     }
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    if malformed {
-        return Err(Unreadable { cause: "is not UTF-8 text".into(), remedy: "Save it as UTF-8" });
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) if !text.contains('\0') => Ok(text),
+        _ => Err(Unreadable { cause: "is not UTF-8 text".into(), remedy: "Save it as UTF-8" }),
     }
-    let options = serde_saphyr::options! {
+}
+
+fn options(max_nodes: usize, max_bytes: usize, duplicate_keys: DuplicateKeyPolicy) -> Options {
+    serde_saphyr::options! {
         budget: serde_saphyr::budget! {
-            max_nodes: MAX_NODES,
+            max_nodes: max_nodes,
+            max_events: 2 * max_nodes,
+            max_documents: max_nodes,
             max_depth: MAX_DEPTH,
-            max_total_scalar_bytes: MAX_FILE_BYTES,
+            max_total_scalar_bytes: max_bytes,
             max_recorded_anchor_events: MAX_ALIASED_NODES,
             max_recorded_anchor_bytes: MAX_FILE_BYTES,
         },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIASED_NODES },
+        duplicate_keys: duplicate_keys,
         emit_comments: false,
         with_snippet: false,
-    };
-    let parsed: Vec<Value> = serde_saphyr::from_multiple_with_options(&text, options)
-        .map_err(|error| explain(&text, format!("is not valid YAML, or is past a limit: {error}")))?;
-    let mut documents = Vec::new();
-    for document in parsed {
-        let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
-        match document {
-            Value::Object(mut list) if is_list && list.get("items").is_some_and(Value::is_array) => {
-                documents.append(list["items"].as_array_mut().unwrap_or(&mut Vec::new()));
-            }
-            Value::Object(_) => documents.push(document),
-            Value::Null => {}
-            _ => return Err(explain(&text, "holds a document that is not a Kubernetes object".into())),
-        }
+    }
+}
+
+fn invalid(text: &str, error: &serde_saphyr::Error) -> Unreadable {
+    explain(text, format!("is not valid YAML, or is past a limit: {error}"))
+}
+
+/// The items of a `List`, or else the document itself.
+fn opened(mut document: Value) -> Vec<Value> {
+    let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+    match document.get_mut("items") {
+        Some(Value::Array(items)) if is_list => std::mem::take(items),
+        _ => vec![document],
+    }
+}
+
+/// The objects in a file of manifests, as kubectl reads them: of a repeated key, the last counts. Other documents, such
+/// as a JSON patch, are passed over, and so are the objects that `keep` turns down.
+pub fn manifests(bytes: &[u8], keep: impl Fn(&Value) -> bool) -> Result<Vec<Value>, Unreadable> {
+    let text = text(bytes, MAX_MANIFEST_BYTES)?;
+    let (mut rest, mut kept, mut has_object) = (text.as_bytes(), Vec::new(), false);
+    let options = options(10 * MAX_NODES, MAX_MANIFEST_BYTES, DuplicateKeyPolicy::LastWins);
+    for document in serde_saphyr::read_with_options(&mut rest, options) {
+        let objects = match document.map_err(|error| invalid(&text, &error))? {
+            Value::Array(objects) => objects,
+            document => opened(document),
+        };
+        has_object |= objects.iter().any(Value::is_object);
+        kept.extend(objects.into_iter().filter(|object| object.is_object() && keep(object)));
+    }
+    if has_object { Ok(kept) } else { Err(explain(&text, "holds no Kubernetes object".into())) }
+}
+
+/// The documents of a YAML or JSON file, with empty ones dropped and each `List` opened.
+pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, Unreadable> {
+    let text = text(bytes, MAX_FILE_BYTES)?;
+    let options = options(MAX_NODES, MAX_FILE_BYTES, DuplicateKeyPolicy::Error);
+    let parsed: Vec<Value> =
+        serde_saphyr::from_multiple_with_options(&text, options).map_err(|error| invalid(&text, &error))?;
+    let documents: Vec<_> = parsed.into_iter().filter(|document| !document.is_null()).flat_map(opened).collect();
+    if !documents.iter().all(Value::is_object) {
+        return Err(explain(&text, "holds a document that is not a Kubernetes object".into()));
     }
     // A template can be valid YAML by accident, with its expressions inside quotes.
     let templated = |document: &Value| document["metadata"].to_string().contains("{{ ");
@@ -73,7 +119,7 @@ fn explain(text: &str, cause: String) -> Unreadable {
 }
 
 fn template() -> Unreadable {
-    let remedy = "Use the plain files of the main chart's crds/ folder, or render it with `helm template`";
+    let remedy = "Render it with `helm template`, or for CRDs, use the plain files of the main chart's crds/ folder";
     Unreadable { cause: "is a Helm template, not plain YAML".into(), remedy }
 }
 

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use serde_json::Value;
 use tokio::sync::watch;
 
+use super::survey::Survey;
 use crate::cluster::Cluster;
 use crate::model::crd::Installed;
 use crate::model::finding::{Finding, Reason, Result};
@@ -36,6 +37,13 @@ pub struct CrdReader {
 impl CrdReader {
     pub fn new(cluster: Cluster, watched: Option<watch::Receiver<Index>>) -> Self {
         Self { cluster, watched, known: RefCell::default() }
+    }
+
+    /// One that needs no request for the CRDs of a survey.
+    pub fn of_survey(cluster: Cluster, survey: &Survey) -> Self {
+        let index =
+            survey.outlines.iter().map(|crd| (crd.def.name.clone(), crd.resource_version().to_owned())).collect();
+        Self { cluster, watched: Some(watch::channel(index).1), known: RefCell::new(survey.whole.clone()) }
     }
 
     pub async fn names(&self) -> Result<BTreeSet<String>> {
@@ -92,8 +100,12 @@ impl CrdReader {
 pub async fn read_crd(cluster: &Cluster, name: &str) -> Result<Option<Rc<Installed>>> {
     let _share = cluster.schema_budget.take(ASSUMED_BYTES).await;
     let Some(document) = cluster.find(&Resource::crds().get(name)).await? else { return Ok(None) };
+    installed(document).map(Some)
+}
+
+pub(super) fn installed(document: Value) -> Result<Rc<Installed>> {
     let unreadable = |cause| {
         Finding::new(Reason::ClusterUnavailable, format!("The cluster {cause}"), "Inspect that CRD with kubectl")
     };
-    Ok(Some(Rc::new(Installed::new(document).map_err(unreadable)?)))
+    Ok(Rc::new(Installed::new(document).map_err(unreadable)?))
 }

@@ -5,5 +5,7 @@ pub mod deployments;
 pub mod facts;
 pub mod rights;
 pub mod scan;
+pub mod survey;
+pub mod syncs;
 
 pub use self::crds::{CrdReader, Freshness, Index, read_crd};

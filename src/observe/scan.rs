@@ -1,6 +1,5 @@
 //! Runs checks over stored objects, with one list for all checks of a resource.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -17,17 +16,13 @@ use crate::plan::check::{ObjectCheck, Scan, Scope};
 const ESTABLISHING: Duration = Duration::from_secs(10);
 
 pub async fn scan(cluster: &Cluster, checks: &[Rc<ObjectCheck>]) -> Vec<Rc<Scan>> {
-    let mut by_resource = BTreeMap::<Resource, Vec<Rc<ObjectCheck>>>::new();
-    for check in checks {
-        by_resource.entry(check.resource.clone()).or_default().push(check.clone());
-    }
-    join_all(by_resource.into_iter().map(|(resource, checks)| scan_once_served(cluster, resource, checks))).await
+    join_all(Scan::for_checks(checks).into_iter().map(|unanswered| scan_once_served(cluster, unanswered))).await
 }
 
-async fn scan_once_served(cluster: &Cluster, resource: Resource, checks: Vec<Rc<ObjectCheck>>) -> Rc<Scan> {
+async fn scan_once_served(cluster: &Cluster, unanswered: Scan) -> Rc<Scan> {
     let (start, mut pauses) = (Instant::now(), Pauses::new(Duration::from_millis(3), Duration::from_secs(1)));
     loop {
-        let mut scan = Scan::new(resource.clone(), checks.clone());
+        let mut scan = unanswered.anew();
         match read_into(cluster, &mut scan).await {
             Err(error) if error.failure == Failure::NotServed && start.elapsed() < ESTABLISHING => {
                 tokio::time::sleep(pauses.next_pause()).await;
@@ -63,7 +58,7 @@ async fn read_into(cluster: &Cluster, scan: &mut Scan) -> Result<(), ApiError> {
         let examine = async {
             let page = page;
             tokio::task::yield_now().await;
-            page.items().try_for_each(|object| object.map(|object| scan.add(&object)))
+            page.items().try_for_each(|object| object.map(|object| scan.add(&object, None)))
         };
         let (following, examined) = tokio::join!(fetch, examine);
         examined?;

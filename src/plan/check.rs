@@ -1,6 +1,7 @@
 //! Questions about stored objects, and their answers.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use serde_json::Value;
@@ -206,7 +207,21 @@ pub struct Scan {
 }
 
 impl Scan {
-    pub fn new(resource: Resource, checks: Vec<Rc<ObjectCheck>>) -> Self {
+    /// One for each resource that the checks are about.
+    pub fn for_checks(checks: &[Rc<ObjectCheck>]) -> Vec<Self> {
+        let mut by_resource = BTreeMap::<Resource, Vec<Rc<ObjectCheck>>>::new();
+        for check in checks {
+            by_resource.entry(check.resource.clone()).or_default().push(check.clone());
+        }
+        by_resource.into_iter().map(|(resource, checks)| Self::new(resource, checks)).collect()
+    }
+
+    /// The same checks, unanswered.
+    pub fn anew(&self) -> Self {
+        Self::new(self.resource.clone(), self.results.iter().map(|result| result.check.clone()).collect())
+    }
+
+    fn new(resource: Resource, checks: Vec<Rc<ObjectCheck>>) -> Self {
         let unanswered =
             |check| CheckResult { check, findings: Vec::new(), count: 0, accepted_losses: AcceptedLosses::default() };
         let results = checks.into_iter().map(unanswered).collect();
@@ -230,7 +245,8 @@ impl Scan {
         self.first_name.as_deref().filter(|_| self.scope() == Scope::FirstObject)
     }
 
-    pub fn add(&mut self, object: &Value) {
+    /// `file` is that of an object which is a manifest.
+    pub fn add(&mut self, object: &Value, file: Option<&str>) {
         self.objects += 1;
         if self.first_name.is_none() {
             self.first_name = object["metadata"]["name"].as_str().map(str::to_owned);
@@ -244,7 +260,7 @@ impl Scan {
                 Some(problem) => {
                     *count += 1;
                     if *count <= NAMED {
-                        findings.push(check.finding(problem, object));
+                        findings.push(check.finding(problem, object).in_file(file));
                     }
                 }
                 None => {}

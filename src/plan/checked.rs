@@ -20,6 +20,8 @@ pub enum DryRun {
     Failed,
     /// The user may not write CRDs, and so may not try to.
     NotAllowed,
+    /// None was asked for, or there is no cluster to ask.
+    NotMade,
 }
 
 #[derive(Clone)]
@@ -91,7 +93,9 @@ impl Findings {
             for finding in &result.findings {
                 // Two rules may stop the same object for the same reason.
                 let is_twin = |known: &Finding| {
-                    known.reason == finding.reason && known.object == finding.object && known.remedy == finding.remedy
+                    known.reason == finding.reason
+                        && (&known.object, &known.file, &known.remedy)
+                            == (&finding.object, &finding.file, &finding.remedy)
                 };
                 if !list.iter().any(is_twin) {
                     list.push(finding.clone());

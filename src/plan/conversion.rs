@@ -1,5 +1,6 @@
 //! Decides a CRD's `spec.conversion`.
 
+use k8s_openapi::api::core::v1::Service;
 use serde_json::{Value, json};
 
 use super::{Need, Origin, Snapshot, karpenter};
@@ -155,21 +156,26 @@ pub fn service_namespace(def: &Definition) -> Option<&str> {
 /// Says so if the installed CRD names a Service or a port that does not exist.
 pub fn missing_service(snapshot: &Snapshot, live: &Installed) -> Result<Option<Finding>, Need> {
     let Some(namespace) = service_namespace(&live.def) else { return Ok(None) };
-    let named = &live.def.conversion["webhook"]["clientConfig"]["service"];
-    let service =
-        snapshot.services(namespace)?.iter().find(|service| service.metadata.name.as_deref() == named["name"].as_str());
+    Ok(missing_among(snapshot.services(namespace)?, live))
+}
+
+/// The same, given the Services of the namespace that it names.
+pub fn missing_among(services: &[Service], live: &Installed) -> Option<Finding> {
+    let (namespace, named) =
+        (service_namespace(&live.def)?, &live.def.conversion["webhook"]["clientConfig"]["service"]);
+    let service = services.iter().find(|service| service.metadata.name.as_deref() == named["name"].as_str());
     let spec = service.and_then(|service| service.spec.as_ref());
     let has_port = spec.is_some_and(|spec| {
         spec.external_name.is_some() || spec.ports.iter().flatten().any(|port| named["port"] == port.port)
     });
     if has_port {
-        return Ok(None);
+        return None;
     }
     let (name, port) = (named["name"].as_str().unwrap_or_default(), &named["port"]);
     let what = if service.is_some() { "has no such port" } else { "does not exist" };
     let predicate = format!("converts through port {port} of Service \"{namespace}/{name}\", which {what}");
     let remedy = "Restore the Service that the controller's chart ships";
-    Ok(Some(Finding::about(Reason::WebhookServiceMissing, &titled(&live.def.name), predicate, remedy)))
+    Some(Finding::about(Reason::WebhookServiceMissing, &titled(&live.def.name), predicate, remedy))
 }
 
 /// Whether two conversions lead to the same webhook, whatever has been injected into them.

@@ -133,10 +133,7 @@ pub fn absent(snapshot: &Snapshot, wanted: &Arc<Definition>) -> Result<CrdPlan, 
 
 pub fn terminating(wanted: &Arc<Definition>, live: &Rc<Installed>) -> CrdPlan {
     let mut plan = CrdPlan::new(State::Terminating, "it has a deletionTimestamp", wanted, Some(live));
-    let finalizers = live.meta.finalizers.clone().unwrap_or_default().join(", ");
-    let predicate = format!("is being deleted, and is held by the finalizers {finalizers}");
-    let remedy = "Let its remaining objects finish; it is created again once it is gone";
-    plan.findings.faults.push(Finding::about(Reason::CRDTerminating, &titled(&wanted.name), predicate, remedy));
+    plan.findings.faults.push(being_deleted(live));
     plan.findings.add_checks(live.def.objects().map(|objects| {
         ObjectCheck::each(objects, Reason::CRDTerminating, Effect::Fault, |object| {
             let finalizers = object["metadata"].get("finalizers")?;
@@ -145,6 +142,13 @@ pub fn terminating(wanted: &Arc<Definition>, live: &Rc<Installed>) -> CrdPlan {
         })
     }));
     plan
+}
+
+pub fn being_deleted(live: &Installed) -> Finding {
+    let finalizers = live.meta.finalizers.clone().unwrap_or_default().join(", ");
+    let predicate = format!("is being deleted, and is held by the finalizers {finalizers}");
+    let remedy = "Let its remaining objects finish; it is created again once it is gone";
+    Finding::about(Reason::CRDTerminating, &titled(&live.def.name), predicate, remedy)
 }
 
 pub fn claimed(snapshot: &Snapshot, wanted: &Arc<Definition>, sync: &str) -> CrdPlan {

@@ -14,21 +14,25 @@ mod age;
 pub mod check;
 mod checked;
 pub mod contention;
-mod conversion;
+pub mod conversion;
 mod crd_plan;
 pub mod deployment;
 mod goal;
+pub mod health;
 pub mod inspection;
 pub mod karpenter;
 pub mod lag;
 mod loss;
+pub mod manifests;
 pub mod migration;
+pub mod offline;
 pub mod other_releases;
 mod ownership;
 pub mod read_failure;
 pub mod release;
 pub mod rights;
 mod snapshot;
+pub mod standing;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -84,6 +88,9 @@ pub fn draft(snapshot: &Snapshot) -> Result<Draft, Need> {
     }
     findings.append(upgrade_rules::for_target(snapshot, &crds));
     findings.append(karpenter::crossing::findings(snapshot)?);
+    if let Some(running) = snapshot.running().filter(|_| snapshot.controller_has_yet_to_move()) {
+        findings.append(karpenter::advice::for_move(snapshot, running, snapshot.target()));
+    }
     findings.notices.extend(karpenter::started_without_crds(snapshot));
     findings.warnings.extend(controller_is_newer(snapshot, &crds));
     findings.warnings.extend(retired(snapshot, &crds));

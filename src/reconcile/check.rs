@@ -21,6 +21,8 @@ pub(super) enum Intent {
     Preview,
     /// To learn whether a later release would be blocked.
     LookAhead,
+    /// To report on a cluster with nothing but reads, so not even a dry run is made.
+    Audit,
 }
 
 pub(super) struct Checked {
@@ -53,7 +55,7 @@ impl Reconciler {
             if draft.has_work() {
                 listener(Progress::Behind);
             }
-            let writes = draft.writes_to_try();
+            let writes = if intent == Intent::Audit { Vec::new() } else { draft.writes_to_try() };
             let (tried, result) = (writes.len(), dry_run(&self.cluster, &writes).await);
             if result.stored_forms.keys().all(|digest| snapshot.facts.stored_forms.contains_key(digest)) {
                 break (draft, tried, fail_if_only_changed(result.refusals)?, retry_at);
@@ -66,6 +68,7 @@ impl Reconciler {
         let only_reads =
             intent != Intent::Execute && refusals.iter().all(|refusal| refusal.reason == Reason::Forbidden);
         let (dry_run, refusals) = match (tried, refusals.is_empty()) {
+            _ if intent == Intent::Audit => (DryRun::NotMade, refusals),
             (0, _) => (DryRun::NotNeeded, refusals),
             (_, true) => (DryRun::Passed, refusals),
             _ if only_reads => (DryRun::NotAllowed, Vec::new()),

@@ -66,7 +66,7 @@ impl Reconciler {
         let mut source = source_state(&catalog);
         let fetched = match intent {
             Intent::LookAhead => catalog.release(&target, Priority::Ahead).await,
-            Intent::Execute | Intent::Preview => catalog.current(&target).await,
+            Intent::Execute | Intent::Preview | Intent::Audit => catalog.current(&target).await,
         };
         let (release, origin) = match fetched {
             Ok(release) if catalog.is_remote() => (release.in_dialect(cluster.dialect), Origin::Remote),

@@ -14,7 +14,7 @@ use crate::observe::facts::LISTING_AGE;
 use crate::observe::scan::scan;
 use crate::plan::check::Scan;
 use crate::plan::upgrade_rules::{self, Move};
-use crate::plan::{self, ClusterState, karpenter};
+use crate::plan::{self, ClusterState, Plan, karpenter};
 use crate::report::status::Upgradeable;
 use crate::source::Priority;
 
@@ -100,12 +100,21 @@ impl Reconciler {
         let Some(next) = self.next_release(cluster).await? else {
             return Ok(NextUpgrade { upgradeable: Upgradeable::NoNewerRelease, scans: Vec::new() });
         };
-        let mut request = Request { spec: cluster.spec.clone(), status: cluster.status.clone() };
-        request.spec.version = Some(next.to_string());
-        let cluster = self.observe_cluster(&request, Freshness::Server).await?;
-        let observed = self.observe_release(cluster, Intent::LookAhead).await?;
-        let plan = self.plan_and_check(observed, Intent::LookAhead, &|_| {}).await?.plan;
+        let request = Request { spec: cluster.spec.clone(), status: cluster.status.clone() };
+        let plan = self.plan_for(request, &next, Intent::LookAhead).await?;
         Ok(NextUpgrade { upgradeable: Upgradeable::of(next, &plan), scans: plan.scans })
+    }
+
+    /// The plan for a move of the controller to that release.
+    pub(super) async fn plan_for(&self, mut request: Request, release: &Version, intent: Intent) -> Result<Plan> {
+        request.spec.version = Some(release.to_string());
+        let freshness = if intent == Intent::Audit { Freshness::Watch } else { Freshness::Server };
+        let mut cluster = self.observe_cluster(&request, freshness).await?;
+        if intent == Intent::Audit {
+            cluster.deployment.accept_unverified();
+        }
+        let observed = self.observe_release(cluster, intent).await?;
+        Ok(self.plan_and_check(observed, intent, &|_| {}).await?.plan)
     }
 
     async fn next_release(&self, cluster: &ClusterState) -> Result<Option<Version>> {

@@ -2,12 +2,14 @@
 //!
 //! All progress is read back from the cluster. What the reconciler remembers only saves work or spaces it out.
 
+pub mod audit;
 mod catalogs;
 mod check;
 mod claims;
 mod gather;
 mod inspect;
 mod look_ahead;
+pub mod offline;
 mod rights;
 
 use std::cell::RefCell;
@@ -36,10 +38,23 @@ use crate::source::SourceOptions;
 /// Crossing to another API version takes five rounds. Many more mean that the cluster keeps changing.
 const MAX_ROUNDS: usize = 16;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Settings {
     pub source: SourceOptions,
     pub settle: Duration,
+}
+
+impl Settings {
+    /// Karpenter's spec from the cluster, under the flags of a command. Helm's record has no other release to move to.
+    pub fn outranking(&self, mut spec: Spec, wants_other_release: bool) -> Spec {
+        if self.source.default.is_some() || (wants_other_release && spec.helm_release().is_some()) {
+            spec.source = None;
+        }
+        if let Some(source) = spec.source.as_mut().filter(|_| self.source.registry_config.is_some()) {
+            source.pull_secret = None;
+        }
+        spec
+    }
 }
 
 /// What a CRDSync asks for, and what it last reported.

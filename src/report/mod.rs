@@ -1,11 +1,16 @@
 //! Turns a finished pass into what people and programs read: a plan, a status, Events and metrics. No I/O.
 
+pub mod audit;
+pub mod audit_text;
+mod changes;
 mod inspection;
+pub mod markdown;
 pub mod metrics;
 mod outcome;
 pub mod status;
 pub mod summary;
 pub mod text;
+mod verdict;
 
 pub use self::inspection::Inspection;
 pub use self::outcome::{Outcome, SourceState, source_failing};

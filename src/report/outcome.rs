@@ -4,8 +4,9 @@ use std::time::Instant;
 
 use super::Inspection;
 use crate::model::finding::{Class, Finding, Reason, add_new, counted};
+use crate::model::manifest::Manifests;
 use crate::model::version::Version;
-use crate::plan::{self, ClusterState, CrdPlan, Plan, Snapshot, State, lag, read_failure};
+use crate::plan::{self, ClusterState, CrdPlan, Plan, Snapshot, State, lag, manifests, read_failure};
 
 #[derive(Clone, Debug)]
 pub struct SourceState {
@@ -29,6 +30,10 @@ pub struct Outcome {
     pub warnings: Vec<Finding>,
     /// Warnings about a change, which the next pass will not bring up again.
     pub notices: Vec<Finding>,
+    /// Whether the cluster is only assumed, from a release and manifests.
+    pub is_offline: bool,
+    /// How many manifests were checked, if that was asked for.
+    pub manifests: Option<usize>,
     /// Whether the pass has executed a step.
     pub has_written: bool,
     /// The release that the installed CRDs are of.
@@ -95,10 +100,28 @@ impl Outcome {
             problems,
             warnings,
             notices: findings.notices,
+            is_offline: false,
+            manifests: None,
             has_written: false,
             installed,
             retry_at: None,
         }
+    }
+
+    /// Adds whether the wanted release would take these manifests.
+    pub fn check_manifests(&mut self, all: &Manifests) {
+        let (Some(cluster), Some(plan), Some(target)) = (&self.cluster, &self.plan, &self.target) else { return };
+        let manifests::Checked { findings, count } = manifests::check(cluster, &plan.crds, target, all);
+        // With no cluster, the plan has taken the manifests for stored objects, and may have named the same field.
+        let drops_field = |loss: &Finding| {
+            let mut dropped = findings.blockers.iter().filter(|blocker| blocker.reason == Reason::ManifestFieldDropped);
+            loss.file.is_some() && dropped.any(|blocker| (&blocker.object, &blocker.file) == (&loss.object, &loss.file))
+        };
+        self.problems.retain(|problem| problem.reason != Reason::ValueWouldBeLost || !drops_field(problem));
+        self.problems.extend(findings.blockers);
+        self.problems.sort_by_key(weight);
+        self.warnings.extend(findings.warnings);
+        self.manifests = Some(count);
     }
 
     pub fn retrying_at(self, retry_at: Option<Instant>) -> Self {
@@ -151,12 +174,13 @@ impl Outcome {
 /// What a person can act on comes first, and the cause before what follows from it.
 fn weight(problem: &Finding) -> u8 {
     match (problem.reason, problem.reason.class()) {
-        (Reason::Suspended, _) => 1,
-        (_, Class::Usage | Class::Blocked) => 0,
-        (_, Class::Broken) => 2,
-        (_, Class::Waiting) => 3,
-        (_, Class::Transient) => 4,
-        (_, Class::Pending | Class::Notice) => 5,
+        (_, Class::Usage) => 0,
+        (Reason::Suspended, _) => 2,
+        (_, Class::Blocked) => 1,
+        (_, Class::Broken) => 3,
+        (_, Class::Waiting) => 4,
+        (_, Class::Transient) => 5,
+        (_, Class::Pending | Class::Notice) => 6,
     }
 }
 

@@ -17,8 +17,8 @@ const LONGEST_MESSAGE: usize = 4000;
 /// What `plan --to` would say of the next minor release.
 #[derive(Clone, Debug)]
 pub enum Upgradeable {
-    /// With the first thing to know about it.
-    Safe(Version, Option<Finding>),
+    /// With what there is to know about it.
+    Safe(Version, Vec<Finding>),
     Blocked(Version, Finding),
     NoNewerRelease,
     Unknown(Finding),
@@ -36,7 +36,7 @@ impl Upgradeable {
         ) {
             (Some(blocker), _) => Self::Blocked(next, blocker),
             (None, Some(error)) => Self::Unknown(error),
-            (None, None) => Self::Safe(next, plan.findings.notices.first().cloned()),
+            (None, None) => Self::Safe(next, plan.findings.notices.clone()),
         }
     }
 }
@@ -130,9 +130,11 @@ impl Status {
 
     pub fn set_upgradeable(&mut self, upgradeable: &Upgradeable) {
         let (holds, reason, message) = match upgradeable {
-            Upgradeable::Safe(next, notice) => {
-                let notice = notice.as_ref().map(|notice| format!(" {}", notice.message)).unwrap_or_default();
-                (Some(true), Reason::UpgradeSafe, format!("Nothing blocks release {next}.{notice}"))
+            Upgradeable::Safe(next, notices) => {
+                // Of the objects that share a hazard, the first stands for all.
+                let groups = notices.chunk_by(|one, other| one.object.is_some() && one.remedy == other.remedy);
+                let notices: String = groups.map(|group| format!(" {}", group[0].message)).collect();
+                (Some(true), Reason::UpgradeSafe, format!("Nothing blocks release {next}.{notices}"))
             }
             Upgradeable::Blocked(next, blocker) => {
                 (Some(false), blocker.reason, format!("Release {next} would be blocked: {blocker}"))

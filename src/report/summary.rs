@@ -1,4 +1,4 @@
-//! A plan as `plan -o json` gives it. `docs/plan.md` states the format; the text form is drawn from the same value.
+//! A plan as `plan -o json` gives it. `docs/cli.md` states the format; the other forms are drawn from the same value.
 
 use serde::Serialize;
 
@@ -9,7 +9,9 @@ use crate::model::finding::{Class, Finding, add_new};
 use crate::model::version::Version;
 use crate::model::workload::VersionFrom;
 use crate::plan::check::Effect;
+use crate::plan::karpenter::advice;
 use crate::plan::migration::Purpose;
+use crate::plan::standing::{self, Standing};
 use crate::plan::{CrdPlan, DryRun, State};
 
 /// What becomes of a CRD in the end.
@@ -42,17 +44,32 @@ pub struct Summary {
     pub schema_version: u32,
     pub sync: String,
     pub outcome: Verdict,
+    /// Whether the controller already runs a release that the CRDs are older than.
+    pub stale: bool,
     pub deployment: Option<DeploymentRef>,
     pub controller_version: Option<Version>,
     pub version_from: Option<VersionFrom>,
     pub installed_version: Option<Version>,
     pub target_version: Option<Version>,
     pub source: Option<String>,
+    pub supported_kubernetes: Option<[String; 2]>,
+    pub manifests_checked: Option<usize>,
     pub route: Vec<Version>,
     pub dry_run: DryRun,
     pub crds: Vec<CrdSummary>,
     pub blockers: Vec<Finding>,
     pub warnings: Vec<Finding>,
+    /// What `sync` has done.
+    pub done: Vec<Done>,
+    /// Whether it is the wanted release that the CRDs are stale for, so that their changes are what the controller lacks.
+    #[serde(skip)]
+    pub runs_target: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Done {
+    pub reason: &'static str,
+    pub message: String,
 }
 
 #[derive(Debug, Serialize)]
@@ -66,6 +83,8 @@ pub struct CrdSummary {
     pub objects_to_migrate: usize,
     #[serde(rename = "objectsToMend")]
     pub objects_to_fix: usize,
+    #[serde(skip)]
+    pub kind: String,
     #[serde(skip)]
     pub migrates: bool,
 }
@@ -131,11 +150,12 @@ impl CrdSummary {
                 .filter(|result| result.check.effect == Effect::FixManagedFields)
                 .map(|result| result.count)
                 .sum(),
+            kind: crd.wanted.kind.clone(),
             migrates,
         }
     }
 
-    fn changes_something(&self) -> bool {
+    pub fn changes_something(&self) -> bool {
         matches!(self.action, Action::Create | Action::Update | Action::Adopt)
             || self.migrates
             || self.objects_to_fix > 0
@@ -148,7 +168,16 @@ impl Summary {
         // What follows the controller stops nothing.
         let (pending, blockers): (Vec<_>, Vec<_>) =
             outcome.problems.iter().cloned().partition(|problem| problem.reason.class() == Class::Pending);
-        let workload = outcome.cluster.as_ref().and_then(|cluster| cluster.workload());
+        let cluster = outcome.cluster.as_ref();
+        let workload = cluster.and_then(|cluster| cluster.workload()).filter(|_| !outcome.is_offline);
+        let running = match workload {
+            Some(workload) => workload.running(),
+            None => cluster.and_then(|cluster| cluster.helm_record.as_ref()).and(outcome.target.as_ref()),
+        };
+        let runs_target = running.is_some() && running == outcome.target.as_ref();
+        let supported = cluster
+            .zip(outcome.target.as_ref())
+            .and_then(|(cluster, target)| advice::supported_kubernetes(cluster, target));
         let detected = workload.and_then(|workload| workload.version.clone().ok());
         Self {
             schema_version: 1,
@@ -159,6 +188,16 @@ impl Summary {
                 None if crds.iter().any(CrdSummary::changes_something) => Verdict::Changes,
                 None => Verdict::Unchanged,
             },
+            stale: match runs_target {
+                true => cluster.is_some_and(|cluster| standing::of(cluster, outcome.crds()) == Standing::Stale),
+                false => {
+                    outcome.installed.as_ref().zip(running).is_some_and(|(installed, running)| installed < running)
+                }
+            },
+            runs_target,
+            supported_kubernetes: supported.map(|(oldest, newest)| [oldest, newest].map(|minor| format!("1.{minor}"))),
+            manifests_checked: outcome.manifests,
+            done: Vec::new(),
             deployment: workload.map(|workload| workload.reference()),
             version_from: detected.as_ref().map(|(_, from)| *from),
             controller_version: detected.map(|(version, _)| version),
@@ -170,6 +209,29 @@ impl Summary {
             crds,
             blockers,
             warnings: [pending, outcome.all_warnings()].concat(),
+        }
+    }
+
+    /// For `--strict`.
+    pub fn block_on_warnings(&mut self) {
+        if !self.warnings.is_empty() && self.outcome != Verdict::Failed {
+            self.outcome = Verdict::Blocked;
+        }
+    }
+
+    /// Turns the last plan of a `sync`, which has nothing left to do, into its result.
+    pub fn after(mut self, done: Vec<Done>) -> Self {
+        if self.outcome == Verdict::Unchanged && !done.is_empty() {
+            self.outcome = Verdict::Changes;
+        }
+        Self { done, ..self }
+    }
+
+    pub fn exit_status(&self) -> u8 {
+        match self.blockers.first() {
+            Some(first) => first.reason.exit_status(),
+            None if self.outcome == Verdict::Blocked => 3,
+            None => 0,
         }
     }
 }

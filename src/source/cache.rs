@@ -1,11 +1,13 @@
 //! The releases that have been read from one source, for as long as somebody asks for them.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::Location;
 use crate::model::release::Release;
 use crate::model::version::Version;
 
@@ -17,6 +19,16 @@ const MISSING_FOR: Duration = Duration::from_secs(300);
 struct Entry {
     release: Rc<Release>,
     used: Instant,
+}
+
+/// One cache for each address, for catalogs that log in on their own and should still pull each release once.
+#[derive(Clone, Default)]
+pub struct SharedCaches(Rc<RefCell<HashMap<Location, Rc<RefCell<Cache>>>>>);
+
+impl SharedCaches {
+    pub(super) fn of(&self, location: &Location) -> Rc<RefCell<Cache>> {
+        self.0.borrow_mut().entry(location.clone()).or_default().clone()
+    }
 }
 
 #[derive(Default)]

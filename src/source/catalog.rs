@@ -45,7 +45,7 @@ pub struct Catalog {
     backend: Backend,
     /// Only a remote source has one.
     queue: Option<Rc<Queue>>,
-    cache: RefCell<Cache>,
+    cache: Rc<RefCell<Cache>>,
     listing: RefCell<Option<Listing>>,
     last_check_failed: Cell<bool>,
 }
@@ -60,7 +60,8 @@ impl Catalog {
             }
             Location::Web(address) => Backend::Web(web::Template::new(address, Authorizer::web(options, pull_secret))),
         };
-        Self { queue: location.host().map(|host| Queue::of(&host)), ..Self::of(location.to_string(), backend) }
+        let cache = options.shared_caches.as_ref().map(|caches| caches.of(&location)).unwrap_or_default();
+        Self { queue: location.host().map(|host| Queue::of(&host)), cache, ..Self::of(location.to_string(), backend) }
     }
 
     pub fn of_helm_release(history: Rc<History>) -> Self {
@@ -72,7 +73,7 @@ impl Catalog {
             address,
             backend,
             queue: None,
-            cache: RefCell::default(),
+            cache: Rc::default(),
             listing: RefCell::default(),
             last_check_failed: Cell::default(),
         }

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use crate::model::yaml::is_manifest;
+
 /// The most that one release may be as a download, and the most that its CRD files may add up to.
 pub const MAX_RELEASE_BYTES: usize = 16 << 20;
 
@@ -40,11 +42,4 @@ pub fn role(path: &Path) -> Role {
             _ => return Role::Other,
         }
     }
-}
-
-/// Helm reads these files of a `crds/` folder. Hidden ones are an editor's, or macOS's.
-pub fn is_manifest(path: &Path) -> bool {
-    let hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    let ending = path.extension().unwrap_or_default();
-    !hidden && ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known))
 }

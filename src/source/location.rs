@@ -13,7 +13,7 @@ pub const PLACEHOLDER: &str = "{version}";
 pub const DOCKER_HUB: &str = "registry-1.docker.io";
 const DOCKER_HUB_ALIASES: [&str; 3] = ["docker.io", "index.docker.io", "registry.hub.docker.com"];
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Location {
     /// With a chart's name, archives of other charts in it are passed over.
     Folder {

@@ -23,6 +23,7 @@ mod web;
 use std::path::PathBuf;
 
 pub use auth::PullSecret;
+pub use cache::SharedCaches;
 pub use catalog::Catalog;
 pub use error::SourceError;
 pub use helm::History;
@@ -34,9 +35,11 @@ pub use crate::model::release::Release;
 type Result<T, E = SourceError> = std::result::Result<T, E>;
 
 /// The flags that say how to reach a source.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct SourceOptions {
     pub default: Option<String>,
     pub ca_file: Option<PathBuf>,
     pub registry_config: Option<PathBuf>,
+    /// Set when several clusters are read in one run.
+    pub shared_caches: Option<SharedCaches>,
 }

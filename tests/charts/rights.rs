@@ -13,12 +13,9 @@ fn plan_and_the_status_name_every_missing_right_and_the_values_clear_them() {
     traefik.install(&cluster, Helm::V3, "41.3.0");
     let spec =
         json!({"source": {"helmRelease": {"namespace": "traefik", "name": "traefik"}}, "groups": traefik.groups()});
-    let lacking = || {
-        findings(
-            &with_spec(&cluster, "plan", spec.clone(), &["-o", "json"]).succeeds().json()["warnings"],
-            "OperatorLacksRights",
-        )
-    };
+    let file = cluster.file("crdsync.json", crdsync("traefik", spec.clone()).to_string());
+    let plan = || cluster.cli_without_source("plan").args(&["-f", &file, "-o", "json"]).output().succeeds().json();
+    let lacking = || findings(&plan()["warnings"], "OperatorLacksRights");
     assert_mentions(&lacking(), &VALUES);
 
     cluster.install_chart(Helm::V3, &json!({}));

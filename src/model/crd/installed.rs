@@ -54,6 +54,12 @@ impl Installed {
         Ok(Self { def, meta, stored_versions, conditions: status["conditions"].take() })
     }
 
+    /// A release's CRD, as if it had just been created.
+    pub fn assumed(def: Definition) -> Self {
+        let stored_versions = vec![def.storage().to_owned()];
+        Self { def: Arc::new(def), meta: ObjectMeta::default(), stored_versions, conditions: Value::Null }
+    }
+
     pub fn resource_version(&self) -> &str {
         self.meta.resource_version.as_deref().unwrap_or_default()
     }

@@ -1,5 +1,6 @@
 //! CRDs as values: those of a release and those in a cluster, and the pure questions asked of them.
 
+pub mod admission;
 pub mod content;
 pub mod defaults;
 pub mod diff;

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 pub struct Dialect(pub u32);
 
 impl Dialect {
+    /// Also stands for a server whose version is not known.
     pub const LATEST: Self = Self(u32::MAX);
 
     /// The fields that came later than the oldest supported server, and the minor version of each.

@@ -73,6 +73,34 @@ impl<'a> Node<'a> {
     }
 }
 
+/// Prunes an object as the server does before it validates. Gives the paths of the unknown fields; a null goes silently.
+pub fn prune(object: &mut Value, schema: &Value) -> Vec<Path> {
+    let mut unknown = Vec::new();
+    prune_below(object, Node::root(schema), &Path::default(), &mut unknown);
+    unknown
+}
+
+fn prune_below(value: &mut Value, node: Node<'_>, path: &Path, unknown: &mut Vec<Path>) {
+    match value {
+        _ if node.preserves && node.schema.is_null() => {}
+        // What is of another type than its schema's is refused as a whole.
+        Value::Object(fields) if node.may_be("object") => fields.retain(|key, child| {
+            let Some(field) = node.field(key) else {
+                unknown.push(path.key(key));
+                return false;
+            };
+            prune_below(child, field, &path.key(key), unknown);
+            !child.is_null() || field.keeps_null()
+        }),
+        Value::Array(list) if node.may_be("array") => {
+            for (index, item) in list.iter_mut().enumerate() {
+                prune_below(item, node.item(), &path.then(Step::Index(index)), unknown);
+            }
+        }
+        _ => {}
+    }
+}
+
 /// Whether values under `status` count as lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StatusValues {

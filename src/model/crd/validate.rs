@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::{child_path, entries, items};
 
 pub const RULES: &str = "x-kubernetes-validations";
+const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Violation {
@@ -62,9 +63,12 @@ impl Checker {
         if let Some(pattern) = node["pattern"].as_str() {
             self.patterns.entry(pattern.to_owned()).or_default();
         }
-        // A rule that compares with the old value says nothing about a stored object.
+        // A rule that compares with the old value says nothing about one object. This evaluator knows the reserved word
+        // `namespace` only as `__namespace__`, and would take such a field to be absent.
         if let Some(Value::Array(rules)) = node.get_mut(RULES) {
-            rules.retain(|rule| rule["rule"].as_str().is_some_and(|rule| !rule.contains("oldSelf")));
+            rules.retain(|rule| {
+                rule["rule"].as_str().is_some_and(|rule| !rule.contains("oldSelf") && !rule.contains(".namespace)"))
+            });
         }
         if !items(&node[RULES]).is_empty() {
             self.rules.push(Rules { compiled: kube_cel::compile_schema(node), verdicts: RefCell::default() });
@@ -103,7 +107,14 @@ impl Checker {
     }
 
     fn walk(&self, schema: &Value, value: &Value, path: &str, found: &mut Vec<Violation>) {
-        if value.is_null() || !schema.is_object() {
+        if !schema.is_object() {
+            return;
+        }
+        if value.is_null() {
+            let is_typed = schema.get("type").is_some() || schema[INT_OR_STRING] == true;
+            if is_typed && schema["nullable"] != true && schema.get("default").is_none() {
+                found.push(Violation { path: path.to_owned(), rule: "must not be null".into() });
+            }
             return;
         }
         let broken = entries(schema).filter_map(|(keyword, limit)| self.broken(keyword, limit, schema, value));
@@ -136,6 +147,8 @@ impl Checker {
         let matching = || items(limit).iter().filter(|choice| self.accepts(choice, value)).count();
         let holds = match keyword {
             "type" => has_type(value, limit.as_str()?),
+            INT_OR_STRING => value.is_string() || has_type(value, "integer"),
+            "format" => has_format(value, limit.as_str()?)?,
             "enum" => items(limit).contains(value),
             "pattern" => {
                 let pattern = limit.as_str()?;
@@ -177,6 +190,17 @@ fn measure(keyword: &str, value: &Value) -> Option<f64> {
         "Items" => Some(value.as_array()?.len() as f64),
         "Properties" => Some(value.as_object()?.len() as f64),
         _ => value.as_f64(),
+    }
+}
+
+/// `None` for a format that is not checked.
+fn has_format(value: &Value, format: &str) -> Option<bool> {
+    match format {
+        "int32" => Some((f64::from(i32::MIN)..=f64::from(i32::MAX)).contains(&value.as_f64()?)),
+        "date-time" => Some(value.as_str()?.parse::<k8s_openapi::jiff::Timestamp>().is_ok()),
+        "ipv4" => Some(value.as_str()?.parse::<std::net::Ipv4Addr>().is_ok()),
+        "ipv6" => Some(value.as_str()?.parse::<std::net::Ipv6Addr>().is_ok()),
+        _ => None,
     }
 }
 

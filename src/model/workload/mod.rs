@@ -134,6 +134,21 @@ impl Workload {
         )
     }
 
+    /// For a plan without a cluster: a Deployment that has finished rolling that version out.
+    pub fn assumed(namespace: &str, container: Container, version: Version, pod_labels: Labels) -> Self {
+        Self {
+            kind: WorkloadKind::Deployment,
+            namespace: namespace.to_owned(),
+            name: container.name.clone(),
+            container: Some(container),
+            version: Ok((version, VersionFrom::ImageTag)),
+            disagreement: None,
+            rollout: Rollout::Finished,
+            revision: TemplateRevision::of(&ObjectMeta::default()),
+            pod_labels,
+        }
+    }
+
     fn new(object: &WorkloadObject, version: Result<(Version, VersionFrom)>) -> Self {
         Self {
             kind: object.kind,

@@ -1,5 +1,6 @@
 //! All that is particular to Karpenter.
 
+pub mod advice;
 pub(super) mod conversion;
 pub(super) mod crossing;
 mod dropped;
@@ -10,12 +11,13 @@ pub mod rules;
 
 use k8s_openapi::api::core::v1::{Container, ServicePort};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::ResourceExt as _;
 
 pub use self::expiry::PoolExpiries;
 pub use self::history::History;
 use super::conversion::{Endpoint, Lack};
 use super::{ClusterState, Snapshot};
-use crate::model::api::Spec;
+use crate::model::api::{DEFAULT_SYNC, Spec, StoredSync};
 use crate::model::crd::group_of;
 use crate::model::finding::{Finding, Reason};
 use crate::model::workload::{Rollout, Workload, split_image};
@@ -31,13 +33,22 @@ const PROVISIONERS: &str = "provisioners.karpenter.sh";
 const CONVERTED: [&str; 3] = [NODE_POOLS, EC2_NODE_CLASSES, NODE_CLAIMS];
 const ALPHA: [&str; 3] = [PROVISIONERS, "machines.karpenter.sh", "awsnodetemplates.karpenter.k8s.aws"];
 const AUTO_MODE: &str = "nodeclasses.eks.amazonaws.com";
-const WEBHOOK_PORT: &str = "https-webhook";
+pub(super) const WEBHOOK_PORT: &str = "https-webhook";
 
 pub fn is_meant_by(spec: &Spec) -> bool {
     if spec.groups.is_empty() {
         return spec.chart().is_none_or(|chart| chart == "karpenter");
     }
     spec.groups.iter().any(|group| group.starts_with(GROUP_PREFIX))
+}
+
+/// Of several, the one that holds the CRDs. One that does not parse may be Karpenter's too.
+pub fn sync_among(stored: &[StoredSync]) -> Option<&StoredSync> {
+    let is_meant = |sync: &&StoredSync| match sync.spec() {
+        Ok(spec) => is_meant_by(&spec),
+        Err(_) => sync.name_any() == DEFAULT_SYNC || sync.status().crds.iter().any(|crd| is_evidence(crd)),
+    };
+    stored.iter().filter(is_meant).min_by_key(|sync| (sync.status().crds.is_empty(), sync.creation_timestamp()))
 }
 
 /// Whether a CRD is one that every provider's Karpenter has.

@@ -233,15 +233,13 @@ impl World {
     }
 
     pub fn scans(&self, checks: &[Rc<ObjectCheck>]) -> Vec<Rc<Scan>> {
-        let mut by_resource = BTreeMap::<Resource, Vec<_>>::new();
-        checks.iter().for_each(|check| by_resource.entry(check.resource.clone()).or_default().push(check.clone()));
-        let scan = |(resource, checks): (Resource, _)| {
-            let (objects, mut scan) = (self.objects(&resource), Scan::new(resource, checks));
-            objects.iter().copied().flatten().for_each(|object| scan.add(object));
+        let answer = |mut scan: Scan| {
+            let objects = self.objects(&scan.resource);
+            objects.iter().copied().flatten().for_each(|object| scan.add(object, None));
             scan.finish(objects.err());
             Rc::new(scan)
         };
-        by_resource.into_iter().map(scan).collect()
+        Scan::for_checks(checks).into_iter().map(answer).collect()
     }
 
     pub fn draft_from(&self, snapshot: &mut Snapshot) -> Draft {

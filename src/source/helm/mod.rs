@@ -12,7 +12,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use super::file::File;
 use super::parser::{self, Crds, Parser};
 use super::{Result, SourceError};
-use crate::cluster::{ApiError, Cluster};
+use crate::cluster::{ApiError, Cluster, Pages};
 use crate::model::api::HelmReleaseRef;
 use crate::model::finding::{Finding, Reason};
 use crate::model::helm::{self, HelmRecord};
@@ -41,6 +41,22 @@ struct Newest {
 impl History {
     pub fn new(cluster: Cluster, release: HelmReleaseRef) -> Self {
         Self { cluster, release, secrets: RefCell::default(), newest: RefCell::default(), earlier: RefCell::default() }
+    }
+
+    /// Every release that is installed, each with the Secrets for [`Self::take_in`].
+    pub async fn of_all_releases(cluster: &Cluster) -> Result<Vec<(Self, Vec<ObjectMeta>)>, ApiError> {
+        let list = Resource::of::<Secret>().list().with("labelSelector", "owner=helm").metadata();
+        let mut by_release = BTreeMap::<HelmReleaseRef, Vec<ObjectMeta>>::new();
+        let mut pages = Pages::new(cluster, list);
+        while let Some(page) = pages.next().await? {
+            for secret in page.items::<Metadata>() {
+                let secret = ObjectMeta { managed_fields: None, annotations: None, ..secret?.metadata };
+                let (namespace, name) =
+                    (secret.namespace.clone().unwrap_or_default(), label(&secret, "name").to_owned());
+                by_release.entry(HelmReleaseRef { namespace, name }).or_default().push(secret);
+            }
+        }
+        Ok(by_release.into_iter().map(|(release, secrets)| (Self::new(cluster.clone(), release), secrets)).collect())
     }
 
     /// Lists the revisions, and reads the newest if it has changed. The other questions go by what this saw.

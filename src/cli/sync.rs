@@ -1,4 +1,4 @@
-//! `sync` and `plan`: one pass of the reconciler, told to a terminal.
+//! `sync`: passes of the reconciler until it is done, told to a terminal or a pipeline.
 
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
@@ -7,58 +7,53 @@ use indicatif::{ProgressBar, ProgressStyle};
 use tracing::Instrument as _;
 
 use super::args::{Format, Once};
+use super::output::{complain, say, say_json};
 use super::request::prepare;
-use super::{complain, say};
 use crate::model::api::DEFAULT_SYNC;
 use crate::model::backoff::Pauses;
-use crate::model::finding::{Class, Finding, Reason, Result, add_new};
+use crate::model::finding::{Class, Finding, add_new};
 use crate::model::progress::Progress;
 use crate::reconcile::{Reconciler, Request};
-use crate::report::summary::{self, Summary, Verdict};
+use crate::report::summary::{self, Done, Summary};
 use crate::report::{Outcome, event_for, text};
 
-pub async fn plan(once: &Once, format: Format) -> Result<Reason> {
+pub async fn sync(once: &Once, wait: Duration, format: Format) -> u8 {
+    let done = RefCell::new(Vec::new());
+    let tell = |step: Done| match format {
+        Format::Text => say(&(step.message + "\n")),
+        Format::Json => done.borrow_mut().push(step),
+    };
     let (name, outcome) = match prepare(once).await {
         Ok((reconciler, request)) => {
-            let span = tracing::info_span!("plan", sync = reconciler.name);
-            let mut outcome = reconciler.preview(&request).instrument(span).await;
-            // Whoever names a release on the command line may want no operator.
-            if once.release.is_none() {
-                outcome.warnings.extend(reconciler.operators_missing_rights(&request.spec, &outcome).await);
-            }
-            (reconciler.name.clone(), outcome)
+            (reconciler.name.clone(), reconcile_patiently(&reconciler, &request, wait, tell).await)
         }
         Err(problem) => (DEFAULT_SYNC.into(), Outcome::unobserved(problem)),
     };
-    let summary = Summary::new(&name, &outcome);
-    match format {
-        Format::Text => say(&text::plan(&summary)),
-        Format::Json => say(&(serde_json::to_string_pretty(&summary).unwrap_or_default() + "\n")),
-    }
-    match summary.blockers.into_iter().next() {
-        Some(error) if summary.outcome == Verdict::Failed => Err(error),
-        first => Ok(first.map_or(Reason::InSync, |blocker| blocker.reason)),
-    }
-}
 
-pub async fn sync(once: &Once, wait: Duration) -> Result<Reason> {
-    let (reconciler, request) = prepare(once).await?;
-    let outcome = reconcile_patiently(&reconciler, &request, wait).await;
-
+    let is_error = |problem: &&Finding| matches!(problem.reason.exit_status(), 1 | 2);
     let (reason, verdict) = outcome.verdict();
-    let is_error = |problem: &Finding| matches!(problem.reason.exit_status(), 1 | 2);
-    let mut lines: Vec<_> = outcome.all_warnings().iter().map(text::warning).collect();
-    lines.extend(outcome.problems.iter().filter(|problem| !is_error(problem)).map(text::problem));
-    lines.extend(text::route(&summary::route(&outcome)));
-    if outcome.problems.is_empty() {
-        lines.push(verdict);
+    if format == Format::Json {
+        say_json(&Summary::new(&name, &outcome).after(done.take()));
+    } else {
+        let mut lines: Vec<_> = outcome.all_warnings().iter().map(text::warning).collect();
+        lines.extend(outcome.problems.iter().filter(|problem| !is_error(problem)).map(text::finding));
+        lines.extend(text::route(&summary::route(&outcome)));
+        lines.extend(outcome.problems.is_empty().then_some(verdict));
+        lines.into_iter().for_each(|line| say(&(line + "\n")));
     }
-    lines.into_iter().for_each(|line| say(&(line + "\n")));
-    outcome.problems.into_iter().next().filter(is_error).map_or(Ok(reason), Err)
+    if let Some(error) = outcome.problems.first().filter(is_error) {
+        complain(&text::finding(error));
+    }
+    reason.exit_status()
 }
 
 /// Passes again and again while a webhook or the API server is failing, for up to `wait`.
-async fn reconcile_patiently(reconciler: &Reconciler, request: &Request, wait: Duration) -> Outcome {
+async fn reconcile_patiently(
+    reconciler: &Reconciler,
+    request: &Request,
+    wait: Duration,
+    tell: impl Fn(Done),
+) -> Outcome {
     let bar = RefCell::new(None);
     // Time spent on migrating does not count as waiting, so that a long migration outlasts more than one hiccup.
     let last_active = Cell::new(Instant::now());
@@ -66,7 +61,7 @@ async fn reconcile_patiently(reconciler: &Reconciler, request: &Request, wait: D
         if matches!(progress, Progress::Migrating { done: 1.., .. }) {
             last_active.set(Instant::now());
         }
-        show(&progress, &mut bar.borrow_mut());
+        show(&progress, &mut bar.borrow_mut(), &tell);
     };
     let mut pauses = Pauses::new(Duration::from_millis(200), Duration::from_secs(2));
     let (mut waited, mut has_answered, mut notices, mut pass) = (Duration::ZERO, false, Vec::new(), 0);
@@ -95,7 +90,7 @@ async fn reconcile_patiently(reconciler: &Reconciler, request: &Request, wait: D
 }
 
 /// The bar draws itself only on a terminal.
-fn show(progress: &Progress, bar: &mut Option<ProgressBar>) {
+fn show(progress: &Progress, bar: &mut Option<ProgressBar>, tell: impl Fn(Done)) {
     if let Progress::Migrating { crd, done, total } = progress {
         let style = || {
             ProgressStyle::with_template("Migrating {msg} {wide_bar} {pos}/{len} {eta}")
@@ -105,8 +100,8 @@ fn show(progress: &Progress, bar: &mut Option<ProgressBar>) {
         bar.set_message(crd.clone());
         bar.set_length(*total as u64);
         bar.set_position(*done as u64);
-    } else if let Some((_, sentence)) = event_for(progress) {
+    } else if let Some((reason, message)) = event_for(progress) {
         bar.take().inspect(ProgressBar::finish_and_clear);
-        say(&(sentence + "\n"));
+        tell(Done { reason, message });
     }
 }

@@ -1,0 +1,114 @@
+//! Reads every CRD of a cluster in one list, and keeps the schemas of only a few.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::crds::installed;
+use crate::cluster::{Cluster, Pages};
+use crate::model::crd::{self, Installed};
+use crate::model::finding::{Finding, Reason, Result};
+use crate::model::resource::{ReadFailure, Resource};
+use crate::plan::health::Listed;
+
+/// A CRD has anything from 1 kB to 1 MB.
+const CRDS_IN_A_PAGE: usize = 16;
+
+#[derive(Default)]
+pub struct Survey {
+    /// Every CRD, without its schemas.
+    pub outlines: Vec<Rc<Installed>>,
+    /// Those that were asked for, and those whose objects may need migrating, by name.
+    pub whole: BTreeMap<String, Rc<Installed>>,
+}
+
+#[derive(Deserialize)]
+struct Outline {
+    metadata: Identity,
+    spec: Spec,
+    status: Value,
+}
+
+/// The rest of the metadata can hold a whole copy of the object.
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Identity {
+    name: String,
+    namespace: Option<String>,
+    resource_version: Option<String>,
+    deletion_timestamp: Option<Timestamp>,
+    finalizers: Option<Vec<String>>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Spec {
+    group: String,
+    scope: String,
+    names: Value,
+    conversion: Option<Value>,
+    versions: Vec<ApiVersion>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct ApiVersion {
+    name: String,
+    served: bool,
+    storage: bool,
+}
+
+pub async fn crds(cluster: &Cluster, is_wanted_whole: impl Fn(&str) -> bool) -> Result<Survey> {
+    let unreadable = |error: serde_json::Error| {
+        Finding::new(
+            Reason::ClusterUnavailable,
+            format!("A CRD cannot be read: {error}"),
+            "Inspect the CRDs with kubectl",
+        )
+    };
+    let (mut survey, mut pages) =
+        (Survey::default(), Pages::new(cluster, Resource::crds().list()).of_at_most(CRDS_IN_A_PAGE));
+    while let Some(page) = pages.next().await? {
+        for text in page.items::<Box<RawValue>>() {
+            let text = text?;
+            let Outline { metadata, spec, status } = serde_json::from_str(text.get()).map_err(unreadable)?;
+            let outline = typed(json!({"metadata": metadata, "spec": spec, "status": status}))?;
+            if is_wanted_whole(&metadata.name) || !outline.is_trimmed() {
+                survey.whole.insert(metadata.name, typed(serde_json::from_str(text.get()).map_err(unreadable)?)?);
+            }
+            survey.outlines.push(outline);
+        }
+    }
+    Ok(survey)
+}
+
+/// The items of a list do not say what they are.
+fn typed(mut item: Value) -> Result<Rc<Installed>> {
+    (item["apiVersion"], item["kind"]) = (crd::API_VERSION.into(), crd::KIND.into());
+    installed(item)
+}
+
+pub async fn list_objects(cluster: &Cluster, resource: &Resource) -> Result<Listed, ReadFailure> {
+    #[derive(Deserialize)]
+    struct Object {
+        metadata: Identity,
+    }
+    let (mut pages, mut listed) = (Pages::new(cluster, resource.list().metadata()), Listed::default());
+    while let Some(page) = pages.next().await? {
+        listed.count += page.count();
+        if listed.first_with_finalizers.is_none() {
+            let mut objects = page.items::<Object>().flatten().map(|object| object.metadata);
+            listed.first_with_finalizers =
+                objects.find(|object| object.finalizers.is_some()).map(|object| ObjectMeta {
+                    name: Some(object.name),
+                    namespace: object.namespace,
+                    finalizers: object.finalizers,
+                    ..ObjectMeta::default()
+                });
+        }
+    }
+    Ok(listed)
+}
