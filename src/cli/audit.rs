@@ -1,6 +1,7 @@
 //! `audit`: reads the contexts side by side, so that none holds up another.
 
 use std::cell::RefCell;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -19,11 +20,18 @@ use crate::report::audit::{Audit, ClusterAudit};
 use crate::report::{audit_text, text};
 use crate::source::{SharedCaches, SourceOptions};
 
-/// For a login and the first answer.
+/// For a login and the first answer, unless an eighth of `--timeout-seconds` is more.
 const FIRST_ANSWER: Duration = Duration::from_secs(15);
-/// Each cluster that is being read takes memory. One that is slow gives up its place after [`TURN`], and goes on.
+/// A credential plugin may be a large program.
+const LOGINS_AT_ONCE: usize = 8;
+/// Each cluster that is being read takes memory.
 const CLUSTERS_AT_ONCE: usize = 3;
 const TURN: Duration = Duration::from_secs(5);
+
+struct Places {
+    logins: Semaphore,
+    reads: Semaphore,
+}
 
 pub async fn audit(args: &args::Audit) -> u8 {
     match (of_all_contexts(args).await, args.output) {
@@ -47,7 +55,8 @@ pub async fn audit(args: &args::Audit) -> u8 {
 
 async fn of_all_contexts(args: &args::Audit) -> Result<Audit> {
     let source = SourceOptions { shared_caches: Some(SharedCaches::default()), ..args.source.options(None)? };
-    let (settings, places) = (Settings { source, settle: Duration::ZERO }, Semaphore::new(CLUSTERS_AT_ONCE));
+    let settings = Settings { source, settle: Duration::ZERO };
+    let places = Places { logins: Semaphore::new(LOGINS_AT_ONCE), reads: Semaphore::new(CLUSTERS_AT_ONCE) };
     let contexts = contexts(args)?;
     // It draws itself only on a terminal.
     let style = ProgressStyle::with_template("Reading clusters {wide_bar} {pos}/{len} {elapsed}");
@@ -89,35 +98,51 @@ fn contexts(args: &args::Audit) -> Result<Vec<Option<String>>> {
 async fn of_context(
     args: &args::Audit,
     settings: &Settings,
-    places: &Semaphore,
+    places: &Places,
     result: &RefCell<ClusterAudit>,
 ) -> Result<()> {
     let (context, limit) = (result.borrow().context.clone(), Duration::from_secs(args.timeout_seconds));
-    let mut commands = Commands::default();
-    commands
-        .cluster_flags
-        .extend(args.kubeconfig.iter().flat_map(|path| ["--kubeconfig".into(), path.display().to_string()]));
-    commands.cluster_flags.extend(context.iter().flat_map(|name| ["--context".into(), name.clone()]));
-
-    let reach = async {
-        let cluster =
-            Cluster::connect(ConnectOptions { kubeconfig: args.kubeconfig.clone(), context, namespace: None }).await?;
-        Ok::<_, Finding>((cluster.minor_version().await?, cluster))
-    };
-    let (minor_version, cluster) =
-        within(limit.min(FIRST_ANSWER), "did not answer", "Check the way to it, and its login", reach).await?;
+    let commands = commands(args, context.as_ref());
+    let options = ConnectOptions { kubeconfig: args.kubeconfig.clone(), context, namespace: None };
+    let patience = limit.min(FIRST_ANSWER).max(limit / 8);
+    let remedy = "Check the way to it and its login, or raise --timeout-seconds";
+    let cluster =
+        in_turn(&places.logins, within(patience, "did not answer", remedy, Cluster::connect(options))).await?;
+    let minor_version =
+        within(patience, "did not answer", remedy, async { Ok(cluster.minor_version().await?) }).await?;
     result.borrow_mut().minor_version = minor_version;
     result.borrow_mut().kubernetes_version = Some(format!("1.{minor_version}"));
 
+    let auditor = Auditor { cluster, settings, to: args.to.as_ref(), commands, patience: limit / 2, result };
+    in_turn(&places.reads, within(limit, "was not read to the end", "Raise --timeout-seconds", auditor.run())).await
+}
+
+/// The commands that are offered reach the cluster and the source as the audit did.
+fn commands(args: &args::Audit, context: Option<&String>) -> Commands {
+    let flag = |name: &str, file: &Option<PathBuf>| -> Vec<String> {
+        file.iter().flat_map(|file| [name.into(), file.display().to_string()]).collect()
+    };
+    let context = context.into_iter().flat_map(|name| ["--context".into(), name.clone()]).collect();
+    Commands {
+        cluster_flags: [flag("--kubeconfig", &args.kubeconfig), context].concat(),
+        source_flags: [
+            flag("--ca-file", &args.source.ca_file),
+            flag("--registry-config", &args.source.registry_config),
+        ]
+        .concat(),
+    }
+}
+
+/// Waits for a place. Work that is slow gives it up after [`TURN`], and goes on.
+async fn in_turn<T>(places: &Semaphore, work: impl Future<Output = T>) -> T {
     let place = places.acquire().await;
     let give_way = async {
         sleep(TURN).await;
         drop(place);
         std::future::pending().await
     };
-    let auditor = Auditor { cluster, settings, to: args.to.as_ref(), commands, result };
     tokio::select! {
-        read = within(limit, "was not read to the end", "Raise --timeout-seconds", auditor.run()) => read,
+        done = work => done,
         never = give_way => never,
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::model::crd::KIND;
+use crate::model::crd::{KIND, items};
 use crate::model::finding::{Finding, Reason, Result};
 use crate::model::manifest::{Manifest, Manifests};
 use crate::model::yaml::{self, MAX_MANIFEST_BYTES};
@@ -63,13 +63,31 @@ pub fn manifests(paths: &[PathBuf]) -> Result<Manifests> {
             }
         }
     }
+    let patch_files: Vec<_> = manifests.objects.iter().flat_map(patch_files).collect();
+    let is_patch = |manifest: &mut Manifest| {
+        !patch_files.is_empty() && Path::new(&manifest.file).canonicalize().is_ok_and(|it| patch_files.contains(&it))
+    };
+    manifests.patches = manifests.objects.extract_if(.., is_patch).collect();
     Ok(manifests)
 }
 
+/// Those that a kustomization names.
+fn patch_files(Manifest { file, object }: &Manifest) -> Vec<PathBuf> {
+    let Some(folder) =
+        Path::new(file).parent().filter(|_| Path::new(file).file_stem() == Some("kustomization".as_ref()))
+    else {
+        return Vec::new();
+    };
+    let patches = items(&object["patches"]).iter().chain(items(&object["patchesStrategicMerge"]));
+    patches.filter_map(|patch| folder.join(patch["path"].as_str().or(patch.as_str())?).canonicalize().ok()).collect()
+}
+
 fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Manifest>> {
-    // A custom resource's group has a dot, which most of Kubernetes' own lack. Secrets are dropped here.
-    let may_be_custom =
-        |object: &Value| object["kind"] != KIND && object["apiVersion"].as_str().is_none_or(|it| it.contains('.'));
+    // These are the largest objects, or secret, and never a custom resource.
+    let may_be_custom = |object: &Value| {
+        let is_data = object["apiVersion"] == "v1" && (object["kind"] == "Secret" || object["kind"] == "ConfigMap");
+        object["kind"] != KIND && !is_data
+    };
     let objects = yaml::manifests(bytes, may_be_custom)
         .map_err(|error| Finding::about(Reason::InvalidSpec, name, error.cause, error.remedy))?;
     let file = if name == "Standard input" { name.to_lowercase() } else { name.to_owned() };
@@ -79,5 +97,9 @@ fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Manifest>> {
 /// The ASCII of a file in any encoding, without the lines that are comments.
 fn uncommented(bytes: &[u8]) -> String {
     let text: String = bytes.iter().filter(|byte| (1..128).contains(*byte)).map(|byte| char::from(*byte)).collect();
-    text.lines().filter(|line| !line.trim_start().starts_with('#')).collect()
+    text.lines()
+        .filter(|line| !line.trim_start().starts_with('#'))
+        .flat_map(|line| ["\n", line.trim_end()])
+        .collect::<String>()
+        + "\n"
 }

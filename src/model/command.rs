@@ -8,6 +8,8 @@ use super::finding::plain;
 pub struct Commands {
     /// Such as `--context prod`, which kubectl and we both take.
     pub cluster_flags: Vec<String>,
+    /// Such as `--ca-file ca.pem`, which only we take.
+    pub source_flags: Vec<String>,
 }
 
 impl Commands {
@@ -16,7 +18,7 @@ impl Commands {
     }
 
     pub fn ours(&self, words: &[&str]) -> String {
-        self.line(OPERATOR, words)
+        self.line(OPERATOR, &[words, &Vec::from_iter(self.source_flags.iter().map(String::as_str))].concat())
     }
 
     fn line(&self, program: &str, words: &[&str]) -> String {
@@ -33,7 +35,7 @@ mod tests {
 
     #[test]
     fn a_name_stays_one_word() {
-        let commands = Commands { cluster_flags: vec!["--context".into(), "a b;$(c)".into()] };
+        let commands = Commands { cluster_flags: vec!["--context".into(), "a b;$(c)".into()], ..Commands::default() };
         assert_eq!(commands.kubectl(&["get", "crd"]), "kubectl get crd --context 'a b;$(c)'");
     }
 }

@@ -30,7 +30,7 @@ pub enum Class {
 
 macro_rules! reasons {
     ($($class:ident: $($reason:ident),+;)+) => {
-        /// The fixed set of reason codes. `docs/reasons.md` explains each.
+        /// The fixed set of reason codes. `docs/troubleshooting.md` explains each.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
         pub enum Reason { $($($reason,)+)+ }
 
@@ -53,7 +53,8 @@ reasons! {
         ControllerNewer, ConversionDisabled, ObjectInvalid, CRDRetired, CRDNotOurs, InstanceTagChanged, LeftoverWebhook,
         DeploymentIgnored, NoWayBack, UnknownToController, ValueAtRisk, DefaultAdded, LossAccepted, APIVersionInUse,
         SourceFailing, RestartMayBeNeeded, SubchartsNotRead, OperatorLacksRights, UpgradeHazard,
-        KubernetesUnsupported, ReleaseWithdrawn, AdviceOutdated, NoManifestChecked, CRDsStale, StoredVersionsUnmigrated;
+        KubernetesUnsupported, ReleaseWithdrawn, AdviceOutdated, NoManifestChecked, ManifestIsPatch, CRDsStale,
+        StoredVersionsUnmigrated;
     Pending: AwaitingController;
     Blocked: DeploymentAmbiguous, DeploymentUnverified, VersionUnknown, ProviderUnknown, ProviderMismatch,
         ReleaseNotFound, NoOwnedCRDs, ClaimedByAnotherSync, ValueWouldBeLost, StoredVersionDropped, WebhookRequired,
@@ -245,7 +246,7 @@ mod tests {
 
     #[test]
     fn every_reason_is_documented() {
-        let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reasons.md")).unwrap();
+        let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/troubleshooting.md")).unwrap();
         let mut documented: Vec<_> =
             page.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
         let mut known: Vec<_> = Reason::ALL.iter().map(|reason| reason.as_str()).collect();

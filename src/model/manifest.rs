@@ -13,7 +13,9 @@ pub struct Manifest {
 #[derive(Default)]
 pub struct Manifests {
     pub objects: Vec<Manifest>,
-    /// Files in a folder that are no YAML, each with its text. They matter only if they name one of the CRDs' groups.
+    /// Parts of objects, which a kustomization lays over whole ones.
+    pub patches: Vec<Manifest>,
+    /// Files in a folder that are no YAML, each with its text. They matter only if they name a group or a kind of the CRDs.
     pub unreadable: Vec<(Finding, String)>,
 }
 

@@ -62,13 +62,16 @@ fn invalid(text: &str, error: &serde_saphyr::Error) -> Unreadable {
     explain(text, format!("is not valid YAML, or is past a limit: {error}"))
 }
 
-/// The items of a `List`, or else the document itself.
+/// The items of a `List`, or else the document itself. Those of a `NodePoolList` need not say what they are.
 fn opened(mut document: Value) -> Vec<Value> {
-    let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
-    match document.get_mut("items") {
-        Some(Value::Array(items)) if is_list => std::mem::take(items),
-        _ => vec![document],
+    let kind = document["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
+    let (Some(kind), Some(Value::Array(items))) = (kind, document.get_mut("items")) else { return vec![document] };
+    let mut items = std::mem::take(items);
+    for item in items.iter_mut().filter_map(Value::as_object_mut).filter(|_| !kind.is_empty()) {
+        item.entry("apiVersion").or_insert_with(|| document["apiVersion"].clone());
+        item.entry("kind").or_insert_with(|| kind.as_str().into());
     }
+    items.into_iter().flat_map(opened).collect()
 }
 
 /// The objects in a file of manifests, as kubectl reads them: of a repeated key, the last counts. Other documents, such
@@ -143,6 +146,7 @@ mod tests {
             b"# note\n---\n---\nkind: A\ntext: \"b\\n\"\n---\n# end\n",
             b"{\n\t\"kind\": \"A\",\n\t\"text\": \"b\\n\"\n}",
             b"kind: List\nitems:\n- {kind: A, text: \"b\\n\"}\n",
+            b"kind: List\nitems:\n- kind: List\n  items: [{kind: A, text: \"b\\n\"}]\n",
             &utf16,
         ] {
             assert_eq!(documents(file).unwrap(), [json!({"kind": "A", "text": "b\n"})]);

@@ -247,12 +247,17 @@ impl Scan {
 
     /// `file` is that of an object which is a manifest.
     pub fn add(&mut self, object: &Value, file: Option<&str>) {
+        self.add_to(|_| true, object, file);
+    }
+
+    /// For an object of which too little is known to answer every check.
+    pub fn add_to(&mut self, is_answerable: impl Fn(&ObjectCheck) -> bool, object: &Value, file: Option<&str>) {
         self.objects += 1;
         if self.first_name.is_none() {
             self.first_name = object["metadata"]["name"].as_str().map(str::to_owned);
         }
         for CheckResult { check, findings, count, accepted_losses } in &mut self.results {
-            if check.scope == Scope::FirstObject && *count > 0 {
+            if !is_answerable(check) || (check.scope == Scope::FirstObject && *count > 0) {
                 continue;
             }
             match check.problem(object) {

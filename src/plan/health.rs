@@ -6,12 +6,15 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::loss::{self, Schema};
-use super::{ClusterState, conversion, crd_plan, read_failure};
+use super::{ClusterState, conversion, crd_plan, karpenter, read_failure};
 use crate::model::command::Commands;
 use crate::model::crd::prune::StatusValues;
 use crate::model::crd::{Installed, titled};
 use crate::model::finding::{Finding, Reason, named};
 use crate::model::resource::{ReadFailure, Resource};
+
+/// Until then, a deletion may just be taking its time.
+const STUCK_AFTER_MINUTES: i64 = 30;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Fixable {
@@ -49,7 +52,7 @@ pub fn lists_of(live: &Installed) -> Vec<Resource> {
 pub fn findings(cluster: &ClusterState, crd: &Examined<'_>, commands: &Commands) -> Vec<Fixable> {
     let listed = crd.lists.iter().find_map(|(_, list)| list.as_ref().ok());
     if crd.live.is_terminating() {
-        return vec![stuck_deletion(crd.live, listed, commands)];
+        return vec![stuck_deletion(cluster, crd.live, listed, commands)];
     }
     if let Some(finding) = crd.services.and_then(|services| conversion::missing_among(services, crd.live)) {
         return vec![missing_service(crd, finding, commands)];
@@ -62,7 +65,7 @@ pub fn findings(cluster: &ClusterState, crd: &Examined<'_>, commands: &Commands)
     }
 }
 
-fn stuck_deletion(live: &Installed, listed: Option<&Listed>, commands: &Commands) -> Fixable {
+fn stuck_deletion(cluster: &ClusterState, live: &Installed, listed: Option<&Listed>, commands: &Commands) -> Fixable {
     let (finding, name) = (crd_plan::being_deleted(live), live.def.name.as_str());
     let Some(holder) = listed.and_then(|listed| listed.first_with_finalizers.as_ref()) else {
         let remedy = "Its conditions say what it waits for".into();
@@ -77,8 +80,20 @@ fn stuck_deletion(live: &Installed, listed: Option<&Listed>, commands: &Commands
         "is being deleted, and waits for {} with the finalizers {finalizers}",
         named(&live.def.kind, namespace, object)
     );
-    let remedy = "Run the controller that removes them. Only if it is gone for good, clean up what it would have, and run the command";
-    let mut words = vec!["patch", name, object, "--type", "merge", "-p", r#"{"metadata":{"finalizers":null}}"#];
+    let since = live.meta.deletion_timestamp.as_ref().map_or(cluster.now, |time| time.0);
+    // Karpenter's finalizers stand for running instances, which would be left behind.
+    let must_wait = karpenter::is_evidence(name) || cluster.now.duration_since(since).as_mins() < STUCK_AFTER_MINUTES;
+    let (remedy, mut words) = if must_wait {
+        (
+            "Let the controller that removes them finish; the command shows what it waits for",
+            vec!["describe", name, object],
+        )
+    } else {
+        (
+            "Run the controller that removes them. Only if it is gone for good, clean up what it would have, and run the command",
+            vec!["patch", name, object, "--type", "merge", "-p", r#"{"metadata":{"finalizers":null}}"#],
+        )
+    };
     words.extend(namespace.into_iter().flat_map(|namespace| ["-n", namespace]));
     Fixable {
         finding: Finding::about(Reason::CRDTerminating, &titled(name), predicate, remedy),

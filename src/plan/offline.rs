@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::json;
 
-use super::check::{Scan, Scope};
+use super::check::{ObjectCheck, Scan, Scope};
 use super::deployment::Choice;
 use super::karpenter::{self, PoolExpiries, WEBHOOK_PORT};
 use super::{ClusterState, DryRun, Fetched, Need, Plan, Snapshot, conversion, draft};
@@ -118,16 +118,16 @@ fn declared_service(def: &Definition) -> Option<Service> {
 
 fn answer(mut scan: Scan, manifests: &[Manifest]) -> Scan {
     let resource = scan.resource.clone();
-    // Without a webhook to ask, a manifest is known only in its own version. That it exists is known in any.
-    let is_any_enough = scan.scope() == Scope::FirstObject;
-    let known =
-        of_kind(manifests, &resource).filter(|it| is_any_enough || it.group_and_version().1 == resource.version);
-    // A cluster in use has objects, whether or not their manifests are at hand.
-    let is_about_storage = scan.results.iter().all(|result| result.check.reason == Reason::StoredVersionDropped);
-    if manifests.is_empty() && is_any_enough && is_about_storage {
-        scan.add(&json!({"metadata": {"name": "*"}}), None);
+    for manifest in of_kind(manifests, &resource) {
+        // Without a webhook to ask, a manifest is known only in its own version. That it exists is known in any.
+        let is_in_version = manifest.group_and_version().1 == resource.version;
+        let is_answerable = |check: &ObjectCheck| is_in_version || check.scope == Scope::FirstObject;
+        scan.add_to(is_answerable, &manifest.object, Some(&manifest.file));
     }
-    known.for_each(|manifest| scan.add(&manifest.object, Some(&manifest.file)));
+    // A cluster in use has stored objects, whether or not their manifests are at hand.
+    let is_about_storage =
+        |check: &ObjectCheck| check.scope == Scope::FirstObject && check.reason == Reason::StoredVersionDropped;
+    scan.add_to(is_about_storage, &json!({"metadata": {"name": "*"}}), None);
     scan.finish(None);
     scan
 }

@@ -53,6 +53,8 @@ pub struct AddOn {
     pub version: Option<Version>,
     /// Why it is not current, and what else stands in its way.
     pub findings: Vec<Fixable>,
+    /// The CRDs that its state says nothing of.
+    pub warnings: Vec<Finding>,
     pub upgrade: Option<Upgrade>,
     /// Those that it manages.
     #[serde(skip)]
@@ -83,8 +85,8 @@ impl Upgrade {
         };
         let findings = plan.findings;
         let is_in_the_way = |problem: &Finding| problem.reason.class() != Class::Pending;
-        let blockers = findings.blockers.into_iter().chain(findings.faults).filter(is_in_the_way).collect();
-        Self { to: to.clone(), allowed, blockers, warnings: findings.notices }
+        let blockers = findings.blockers.into_iter().filter(is_in_the_way).collect();
+        Self { to: to.clone(), allowed, blockers, warnings: [findings.faults, findings.notices].concat() }
     }
 }
 
@@ -103,6 +105,7 @@ impl AddOn {
             state: Standing::Unknown,
             version: None,
             findings: Vec::new(),
+            warnings: Vec::new(),
             upgrade: None,
             crds: Vec::new(),
             sync_command: command("sync"),
@@ -133,10 +136,10 @@ impl AddOn {
                 Finding::new(Reason::CRDsStale, message, "Sync them; that refuses a change which would lose a value");
             row.findings.push(Fixable { finding, command: row.sync_command.clone() });
         }
-        if row.state == Standing::Unknown {
-            row.findings.extend(
-                draft.findings.warnings.iter().find(|one| one.reason == Reason::CRDNotOurs).cloned().map(to_look_at),
-            );
+        let is_a_gap = |warning: &Finding| matches!(warning.reason, Reason::CRDNotOurs | Reason::SubchartsNotRead);
+        row.warnings = draft.findings.warnings.into_iter().filter(is_a_gap).collect();
+        if row.state == Standing::Unknown && !row.warnings.is_empty() {
+            row.findings.push(to_look_at(row.warnings.remove(0)));
         }
         // The look at every CRD reports the other faults.
         let incompatible =
@@ -168,9 +171,13 @@ impl Audit {
 
     pub fn exit_status(&self) -> u8 {
         let is_unread = |cluster: &ClusterAudit| cluster.error.is_some() && cluster.add_ons.is_empty();
+        // A right may be withheld on purpose. Any other gap may hide a fault.
+        let is_in_doubt = |cluster: &ClusterAudit| {
+            cluster.error.is_some() || cluster.left_out.iter().any(|gap| gap.reason != Reason::Forbidden)
+        };
         if self.clusters.iter().all(is_unread) {
             1
-        } else if self.clusters.iter().any(|cluster| cluster.error.is_some() || cluster.attention() > 0) {
+        } else if self.clusters.iter().any(|cluster| is_in_doubt(cluster) || cluster.attention() > 0) {
             3
         } else {
             0

@@ -83,6 +83,11 @@ fn details(cluster: &ClusterAudit) -> Vec<String> {
     lines.extend(cluster.error.iter().map(|error| format!("  {} {}", paint(RED, "Error:"), plain(error))));
     for add_on in &cluster.add_ons {
         lines.extend(add_on.findings.iter().map(|fixable| with_command(&format!("{}: ", name(add_on)), fixable)));
+        if let Some(first) = add_on.warnings.first() {
+            lines.push(told(YELLOW, &format!("{}: ", name(add_on)), first));
+            let more = add_on.warnings.len() - 1;
+            lines.extend((more > 0).then(|| format!("    `-o json` has {}.", counted(more, "further warning"))));
+        }
         if let Some(Upgrade { to, blockers, warnings, .. }) = &add_on.upgrade {
             let about = format!("{} to {to}: ", name(add_on));
             lines.extend(blockers.iter().map(|blocker| told(RED, &about, blocker)));

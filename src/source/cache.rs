@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Location;
+use super::{Location, SourceError};
 use crate::model::release::Release;
 use crate::model::version::Version;
 
@@ -27,7 +27,8 @@ pub struct SharedCaches(Rc<RefCell<HashMap<Location, Rc<RefCell<Cache>>>>>);
 
 impl SharedCaches {
     pub(super) fn of(&self, location: &Location) -> Rc<RefCell<Cache>> {
-        self.0.borrow_mut().entry(location.clone()).or_default().clone()
+        let shared = || Rc::new(RefCell::new(Cache { is_shared: true, ..Cache::default() }));
+        self.0.borrow_mut().entry(location.clone()).or_insert_with(shared).clone()
     }
 }
 
@@ -37,6 +38,9 @@ pub struct Cache {
     /// It is never dropped, since it repairs the CRDs while the source is down.
     wanted: Option<Version>,
     missing: HashMap<Version, Instant>,
+    /// Only a shared cache keeps an outage, so that a fleet waits for a silent source once and not for each cluster.
+    is_shared: bool,
+    outage: Option<SourceError>,
 }
 
 impl Cache {
@@ -50,6 +54,16 @@ impl Cache {
         self.missing.remove(&release.version);
         self.entries.insert(release.version.clone(), Entry { release, used: Instant::now() });
         self.evict();
+    }
+
+    pub fn note_failure(&mut self, error: &SourceError) {
+        if self.is_shared && matches!(error, SourceError::Connection { .. } | SourceError::TimedOut { .. }) {
+            self.outage = Some(error.clone());
+        }
+    }
+
+    pub fn outage(&self) -> Option<SourceError> {
+        self.outage.clone()
     }
 
     pub fn set_wanted(&mut self, version: &Version) {

@@ -100,9 +100,12 @@ impl Catalog {
             return Err(self.not_found(version));
         }
         // The job before this one may have fetched it.
-        let fetch_unless_cached = async || match self.cached(version) {
-            Some(release) => Ok(release),
-            None => self.fetch(version).await,
+        let fetch_unless_cached = async || {
+            let outage = self.cache.borrow().outage();
+            match self.cached(version).map(Ok).or(outage.map(Err)) {
+                Some(known) => known,
+                None => self.fetch(version).await.inspect_err(|error| self.cache.borrow_mut().note_failure(error)),
+            }
         };
         self.in_turn(priority, fetch_unless_cached).await
     }

@@ -9,7 +9,7 @@ fn run(args: &[&str]) -> Outcome {
 #[test]
 fn help_has_examples() {
     run(&["--help"]).succeeds().mentions(&["run", "sync", "plan", "completions", "Examples"]);
-    for command in ["run", "sync", "plan"] {
+    for command in ["run", "sync", "plan", "audit"] {
         let help = run(&[command, "--help"]).succeeds().stdout;
         let (options, examples) = help.split_once("Examples").unwrap_or_else(|| panic!("no examples in:\n{help}"));
         assert_mentions(options, &["--source", "--kubeconfig"]);

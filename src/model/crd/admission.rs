@@ -37,7 +37,7 @@ impl Admission {
     pub fn new(def: &Definition, version: &str) -> Self {
         let schema = def.schema(version);
         let ignores_status = def.version(version).is_some_and(|version| version.has_status());
-        Self { checker: Checker::new(schema.clone()), schema, ignores_status }
+        Self { checker: Checker::new(schema.clone()).counting_errors(), schema, ignores_status }
     }
 
     pub fn judge(&self, object: &Value) -> Verdict {

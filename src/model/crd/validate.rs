@@ -38,6 +38,7 @@ pub struct Checker {
     rules: Vec<Rules>,
     cel: LazyCell<Validator>,
     hasher: RandomState,
+    counts_errors: bool,
 }
 
 impl Checker {
@@ -48,9 +49,16 @@ impl Checker {
             rules: Vec::new(),
             cel: LazyCell::new(Validator::new),
             hasher: RandomState::new(),
+            counts_errors: false,
         };
         checker.compile(&mut schema);
         Self { schema, ..checker }
+    }
+
+    /// The API server refuses an object on which a rule cannot be run to its end, as for want of a key. The two
+    /// evaluators may differ in that, so nothing that holds back a write counts it.
+    pub fn counting_errors(self) -> Self {
+        Self { counts_errors: true, ..self }
     }
 
     fn compile(&mut self, node: &mut Value) {
@@ -101,7 +109,14 @@ impl Checker {
                 .into_iter()
                 .flat_map(|errors| errors.into_vec());
             // A rule that this evaluator cannot run says nothing about the object.
-            errors.filter(|error| error.kind == ErrorKind::ValidationFailure).map(|error| error.message).collect()
+            let broken = errors.filter_map(|error| match error.kind {
+                ErrorKind::ValidationFailure => Some(error.message),
+                ErrorKind::EvaluationError if self.counts_errors => {
+                    Some(format!("{}, in {}", error.message, error.rule))
+                }
+                _ => None,
+            });
+            broken.collect()
         };
         verdicts.entry(self.hasher.hash_one(value)).or_insert_with(run).clone()
     }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use futures::future::join_all;
 use futures::{StreamExt as _, stream};
 use kube::ResourceExt as _;
+use tokio::time::{Instant, timeout_at};
 
 use super::Auditor;
 use crate::model::api::{DEFAULT_SYNC, Spec, Status, StoredSync};
@@ -137,8 +138,15 @@ impl Auditor<'_> {
         let draft =
             async { self.reconciler(survey, &name, &status).draft(&Request { spec: sync.spec()?, status }).await };
         let read = self.commands.kubectl(&["get", "crdsync", &name, "-o", "yaml"]);
-        let command = |verb: &str| format!("{read} | {}", self.commands.ours(&[verb, "-f", "-"]));
-        AddOn::judged(AddOnKind::CRDSync, &name, draft.await, command)
+        // Its pull secret is in the operator's namespace.
+        let has_secret = sync.spec().is_ok_and(|spec| spec.source.is_some_and(|source| source.pull_secret.is_some()));
+        let namespace = sync.status().operator_namespace.filter(|_| has_secret);
+        let command = |verb: &str| {
+            let mut words = vec![verb, "-f", "-"];
+            words.extend(namespace.iter().flat_map(|namespace| ["--namespace", namespace]));
+            format!("{read} | {}", self.commands.ours(&words))
+        };
+        AddOn::judged(AddOnKind::CRDSync, &name, self.in_time(draft).await, command)
     }
 
     /// `None` for a cluster that has no sign of Karpenter.
@@ -174,7 +182,7 @@ impl Auditor<'_> {
             words = vec!["--release".into(), release.history.release.to_string()];
             reconciler.draft(&request).await
         };
-        let draft = draft.await;
+        let (began, draft) = (Instant::now(), self.in_time(draft).await);
         let has_crds = survey.outlines.iter().any(|crd| karpenter::is_core(&crd.def.name));
         let is_absent = |cause: &Finding| matches!(cause.reason, Reason::DeploymentNotFound | Reason::Forbidden);
         if !has_crds && sync.is_none() && draft.as_ref().is_err_and(is_absent) {
@@ -189,9 +197,24 @@ impl Auditor<'_> {
                 let request = Request { spec: self.settings.outranking(stored?, true), status };
                 reconciler.plan_for(request, to, Intent::Audit).await
             };
-            row.upgrade = Some(Upgrade::new(to, plan.await));
+            row.upgrade = Some(Upgrade::new(to, self.in_time_since(began, plan).await));
         }
         Some(row)
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.in_time_since(Instant::now(), work).await
+    }
+
+    async fn in_time_since<T>(&self, start: Instant, work: impl Future<Output = Result<T>>) -> Result<T> {
+        timeout_at(start + self.patience, Box::pin(work)).await.unwrap_or_else(|_| {
+            let message = format!("Its source or the cluster did not answer in {:.0?}", self.patience);
+            Err(Finding::new(
+                Reason::SourceUnavailable,
+                message,
+                "Check the way to the source, or raise --timeout-seconds",
+            ))
+        })
     }
 }
 

@@ -39,7 +39,11 @@ impl Auditor<'_> {
                     .and_then(|name| Some(services.get(name)?.as_slice())),
                 sync: sync_commands.get(name).map(String::as_str),
             };
-            let findings = health::findings(&around(survey, outline), &crd, &self.commands);
+            let findings = health::findings(
+                &ClusterState { now: self.cluster.now(), ..around(survey, outline) },
+                &crd,
+                &self.commands,
+            );
             self.result.borrow_mut().findings.extend(findings);
             unread
         };

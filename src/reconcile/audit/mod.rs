@@ -4,6 +4,7 @@ mod add_ons;
 mod crds;
 
 use std::cell::RefCell;
+use std::time::Duration;
 
 use self::add_ons::Releases;
 use super::Settings;
@@ -22,6 +23,8 @@ pub struct Auditor<'a> {
     /// The release that Karpenter might move to.
     pub to: Option<&'a Version>,
     pub commands: Commands,
+    /// How long an add-on may take, so that a silent source leaves time for the rest.
+    pub patience: Duration,
     /// It is filled in as the work goes, so that what was found is kept if time runs out.
     pub result: &'a RefCell<ClusterAudit>,
 }

@@ -28,9 +28,8 @@ pub struct Turn {
 /// Runs a command under GNU time, which reports its peak memory.
 pub fn timed(cluster: &Cluster, command: &Command) -> Turn {
     let report = cluster.fresh_path("memory");
-    let mut wrapped = isolated("/usr/bin/time", cluster.folder());
-    wrapped.args(["-f", "%M", "-o"]).arg(&report).arg(command.get_program()).args(command.get_args());
-    wrapped.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let mut wrapped = wrapped("/usr/bin/time", &["-f", "%M", "-o"], command);
+    wrapped.arg(&report).arg(command.get_program()).args(command.get_args());
     let start = Instant::now();
     let outcome = Outcome::of(&mut wrapped);
     let done = milliseconds(start);

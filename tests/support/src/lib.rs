@@ -22,6 +22,7 @@ mod crds;
 mod crdsync;
 mod etcd;
 mod etcd_relay;
+mod fleet;
 mod net;
 mod objects;
 mod operator;
@@ -43,6 +44,6 @@ pub use serde_json::{Value, json};
 
 pub use self::{
     add_ons::*, api::*, audit::*, balancer::*, chart::*, chart_repository::*, cluster::*, conversion::*, crds::*,
-    crdsync::*, net::*, objects::*, operator::*, pki::*, process::*, proxy::*, registry::*, releases::*,
+    crdsync::*, fleet::*, net::*, objects::*, operator::*, pki::*, process::*, proxy::*, registry::*, releases::*,
     second_server::*, server::*, stage::*, tools::*, wait::*, webhook::*, widgets::*, workload::*,
 };

@@ -20,6 +20,21 @@ pub fn isolated(program: impl AsRef<Path>, home: &Path) -> Command {
     command
 }
 
+/// A program such as `time`, with the environment of the command that it is to run.
+pub fn wrapped(program: impl AsRef<Path>, args: &[&str], inner: &Command) -> Command {
+    let mut outer = Command::new(program.as_ref());
+    outer.args(args).env_clear().stdin(Stdio::null());
+    outer.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    outer
+}
+
+/// Runs a command on a pseudo-terminal, with the program `script`.
+pub fn in_terminal(script: &Path, inner: &Command) -> Outcome {
+    let words = [inner.get_program()].into_iter().chain(inner.get_args());
+    let line: Vec<_> = words.map(|word| format!("'{}'", word.display())).collect();
+    Outcome::of(wrapped(script, &["-qec", &line.join(" "), "/dev/null"], inner).env("TERM", "xterm"))
+}
+
 /// How a command ended.
 #[derive(Debug)]
 pub struct Outcome {
