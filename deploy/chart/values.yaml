@@ -19,7 +19,7 @@ source:
   configMap: ""
   # -- Any volume without its name, mounted as the source: `{persistentVolumeClaim: {claimName: releases}}`.
   volume: {}
-  # -- A `kubernetes.io/dockerconfigjson` Secret with the password for `source.url`. ECR and ACR can [do without](sources.md#cloud-logins).
+  # -- A `kubernetes.io/dockerconfigjson` Secret with the password for `source.url`. ECR and ACR can [do without](install.md#cloud-logins).
   pullSecret: ""
   ca:
     # -- A ConfigMap with PEM certificates to trust for the source, beside the public roots.
@@ -45,7 +45,7 @@ replicas: 1
 leaseSeconds: 15
 
 guards:
-  # -- Refuse to delete a Karpenter CRD while NodeClaims exist. Both [guards](guards.md) are left out below Kubernetes 1.30.
+  # -- Refuse to delete a Karpenter CRD while NodeClaims exist. Both [guards](upgrading.md#guards) are left out below Kubernetes 1.30.
   crdDeletion: true
   # -- The CRDs that it covers. Default: NodeClaim, NodePool, NodeOverlay, and the NodeClass of AWS and of Azure.
   crds:
@@ -64,7 +64,7 @@ log:
   level: info
 
 rbac:
-  # -- Create the roles and bindings. See [Permissions](rbac.md).
+  # -- Create the roles and bindings. See [Permissions](install.md#permissions).
   create: true
   # -- Further API groups whose objects the operator may read and rewrite, for [other add-ons](add-ons.md).
   extraGroups: []
@@ -76,7 +76,7 @@ serviceAccount:
   create: true
   # -- The ServiceAccount that the Pod runs as.
   name: karpenter-crd-operator
-  # -- Annotations on the ServiceAccount alone, such as those of a [cloud login](sources.md#cloud-logins).
+  # -- Annotations on the ServiceAccount alone, such as those of a [cloud login](install.md#cloud-logins).
   annotations: {}
 
 # -- Labels on every object, and on the Pods.
@@ -105,7 +105,7 @@ resources:
     # -- Enough for a migration.
     memory: 32Mi
   limits:
-    # -- The [limits on a release](sources.md#limits) are set to fit in this.
+    # -- The [limits on a release](crdsync.md#limits) are set to fit in this.
     memory: 128Mi
 
 # -- The Pod's priority class. `system-cluster-critical` keeps it running on a full cluster.
@@ -146,7 +146,7 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 
-# -- Further [options of `run`](cli.md).
+# -- Further [options of `run`](cli.md#run).
 extraArgs: []
 # -- Further environment variables, as in a container's `env`.
 extraEnv: []

@@ -19,5 +19,5 @@ spec:
     server: https://kubernetes.default.svc
     namespace: kube-system
   syncPolicy:
-    # Before you turn pruning on, see docs/argocd.md: CRDs that Argo CD applied earlier would be pruned.
-    automated: {prune: false, selfHeal: true}
+    # Argo CD never prunes a CRD, so those that it applied before skipCrds stay.
+    automated: {prune: true, selfHeal: true}

@@ -20,7 +20,10 @@ spec:
   releaseName: karpenter
   targetNamespace: kube-system
   install: {crds: Skip}
-  upgrade: {crds: Skip}
+  upgrade:
+    crds: Skip
+    # Rolls back an upgrade that the guard refuses.
+    remediation: {remediateLastFailure: true}
   chart:
     spec:
       chart: karpenter

@@ -6,6 +6,8 @@ metadata:
   namespace: flux-system
 spec:
   interval: 10m
+  # Flux fails the health check of a CRDSync that is Stalled, and does not look again before this.
+  retryInterval: 1m
   sourceRef: {kind: GitRepository, name: flux-system}
   # The folder that holds operator.yaml and karpenter.yaml.
   path: ./karpenter

@@ -135,7 +135,8 @@ fn wrong_values_are_refused_by_name() {
 
 #[test]
 fn the_values_for_cloud_logins_reach_the_service_account_and_the_pod() {
-    let page = std::fs::read_to_string(repo("docs/sources.md")).unwrap();
+    let page = std::fs::read_to_string(repo("docs/install.md")).unwrap();
+    let page = page.split_once("\n## Cloud logins").unwrap().1;
     let examples: Vec<_> = page.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
     assert_eq!(examples.len(), 2);
     for values in examples.into_iter().flat_map(parse_yaml) {
