@@ -8,6 +8,7 @@ mod command_line;
 mod examples;
 mod guards;
 mod lifecycle;
+mod manual;
 mod monitoring;
 mod operator_chart;
 mod replicas;
