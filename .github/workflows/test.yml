@@ -20,7 +20,9 @@ jobs:
       - run: cargo fmt --all --check
       - run: cargo clippy --locked --workspace --all-targets -- -D warnings
       - run: git grep -lE '^#!.*sh$' -- ':!*.md' ':!*.rs' | xargs shellcheck
-      - run: actionlint
+      - run: actionlint && actionlint examples/github/*.yaml
+      - run: scripts/tools deny >>"$GITHUB_PATH"
+      - run: cargo deny --locked check licenses bans sources
       - run: scripts/generate --check
 
   # The tests beside these controllers need upstream's releases, which are not in this repository.

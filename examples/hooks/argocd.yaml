@@ -4,6 +4,9 @@
 # Argo CD keeps no Helm record, so the CRDs come from the chart repository. Keep spec.version below equal to the chart's
 # targetRevision. The Job runs before the sync, and fails it if a value would be lost. It runs again once the new pods
 # are healthy, to do what had to wait for them.
+#
+# A release whose new pods both serve a conversion webhook and need its new API version to start takes the operator,
+# since those CRDs are written during the rollout, when no hook runs.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -45,6 +48,9 @@ rules:
     verbs: [list]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
+    verbs: [list]
+  - apiGroups: [karpenter-crd-operator.dev]
+    resources: [crdsyncs]
     verbs: [list]
   # The add-on's own objects, which are checked for values that would be lost, and migrated.
   - apiGroups: [velero.io]

@@ -7,6 +7,10 @@ Makes a chart upgrade its own crds/, with no operator in the cluster. Copy this 
 
 Before the upgrade, the Job writes what can go ahead of the new pods, or fails the upgrade if a value would be lost.
 Afterwards it does the rest, such as dropping an API version that the old pods used; that needs `helm upgrade --wait`.
+A workload without the label helm.sh/chart needs a `sync --release` after Helm has ended for that.
+
+A release whose new pods both serve a conversion webhook and need its new API version to start takes the operator,
+since those CRDs are written during the rollout, when no hook runs.
 */}}
 {{- $name := printf "%s-crd-sync" .Release.Name }}
 {{- $clusterWide := printf "%s-%s" .Release.Namespace $name }}
@@ -35,6 +39,9 @@ rules:
     verbs: [list]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
+    verbs: [list]
+  - apiGroups: [karpenter-crd-operator.dev]
+    resources: [crdsyncs]
     verbs: [list]
   # The add-on's own objects, which are checked for values that would be lost, and migrated.
   - apiGroups: {{ toJson .Values.crdSync.groups }}

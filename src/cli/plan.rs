@@ -40,9 +40,10 @@ async fn preview(Plan { once, from, objects, .. }: &Plan) -> Result<(String, Out
             (name, offline::preview(spec, from, &manifests.objects, &settings.source).await?)
         }
         None => {
-            let (reconciler, request) = request::prepare(once).await?;
+            let (reconciler, request, unread) = request::prepare(once).await?;
             let span = tracing::info_span!("plan", sync = reconciler.name);
             let mut outcome = reconciler.preview(&request).instrument(span).await;
+            outcome.warnings.extend(unread);
             // Whoever names a release on the command line may want no operator.
             if once.release.is_none() {
                 outcome.warnings.extend(reconciler.operators_missing_rights(&request.spec, &outcome).await);

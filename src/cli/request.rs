@@ -29,12 +29,18 @@ pub fn prepare_offline(once: &Once) -> Result<(String, Spec, Settings)> {
     Ok((name.unwrap_or(DEFAULT_SYNC.into()), below_flags(spec, once), settings))
 }
 
-pub async fn prepare(once: &Once) -> Result<(Reconciler, Request)> {
+/// With a warning if the cluster's CRDSyncs could not be asked.
+pub async fn prepare(once: &Once) -> Result<(Reconciler, Request, Option<Finding>)> {
     let (file, settings) = from_flags(once)?;
     let mut cluster = once.common.connect().await?;
+    let mut unread = None;
     let stored = match syncs::list(&cluster).await {
         // A file or a release says all that is asked for. The others are read only so as not to write their CRDs.
-        Err(_) if file.is_some() || once.release.is_some() => Vec::new(),
+        Err(cause) if cause.reason == Reason::Forbidden && (file.is_some() || once.release.is_some()) => {
+            let message = "The cluster's CRDSyncs may not be read, so their suspend, groups and CRDs are not honoured";
+            unread = Some(Finding::new(cause.reason, message, cause.remedy));
+            Vec::new()
+        }
         Err(Finding { reason: Reason::Forbidden, message, remedy, .. }) => {
             let remedy = format!("{}, or give the spec in a file with -f", remedy.trim_end_matches('.'));
             return Err(Finding::new(Reason::Forbidden, message, remedy));
@@ -62,7 +68,7 @@ pub async fn prepare(once: &Once) -> Result<(Reconciler, Request)> {
     let status = stored.iter().find(|sync| sync.name_any() == name).map(StoredSync::status).unwrap_or_default();
     let status = Status { target_version: None, ..status };
     let reconciler = Reconciler::new(name, cluster, settings, claims, None).with_history(history);
-    Ok((reconciler, Request { spec: below_flags(spec, once), status }))
+    Ok((reconciler, Request { spec: below_flags(spec, once), status }, unread))
 }
 
 /// A CRDSync that manages the release's CRDs is followed in all but its source and its version.

@@ -24,8 +24,10 @@ pub async fn sync(once: &Once, wait: Duration, format: Format) -> u8 {
         Format::Json => done.borrow_mut().push(step),
     };
     let (name, outcome) = match prepare(once).await {
-        Ok((reconciler, request)) => {
-            (reconciler.name.clone(), reconcile_patiently(&reconciler, &request, wait, tell).await)
+        Ok((reconciler, request, unread)) => {
+            let mut outcome = reconcile_patiently(&reconciler, &request, wait, tell).await;
+            outcome.warnings.extend(unread);
+            (reconciler.name, outcome)
         }
         Err(problem) => (DEFAULT_SYNC.into(), Outcome::unobserved(problem)),
     };

@@ -86,11 +86,11 @@ impl Resource {
         Call { verb: Verb::Get, ..Self { plural: String::new(), ..self.clone() }.list() }
     }
 
-    pub fn create(&self, object: &Value) -> Call {
+    pub fn create(&self, object: &impl ToString) -> Call {
         self.list().sending(Verb::Create, "application/json", object.to_string())
     }
 
-    pub fn update(&self, name: &str, object: &Value) -> Call {
+    pub fn update(&self, name: &str, object: &impl ToString) -> Call {
         self.get(name).sending(Verb::Update, "application/json", object.to_string())
     }
 
@@ -99,17 +99,16 @@ impl Resource {
         call.with("fieldManager", OPERATOR)
     }
 
-    pub fn apply(&self, name: &str, manager: &str, object: &Value) -> Call {
-        let call = self.get(name).sending(Verb::Patch, "application/apply-patch+yaml", as_yaml(object));
+    pub fn apply(&self, name: &str, manager: &str, object: &impl ToString) -> Call {
+        let call = self.get(name).sending(Verb::Patch, "application/apply-patch+yaml", as_yaml(object.to_string()));
         call.with("fieldManager", manager).with("force", "true")
     }
 }
 
 /// JSON that a YAML parser reads the same. That refuses a few raw characters, and takes others for line breaks.
-fn as_yaml(object: &Value) -> String {
+fn as_yaml(mut text: String) -> String {
     let special =
         |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
-    let mut text = object.to_string();
     while let Some(c) = text.chars().find(|c| special(*c)) {
         text = text.replace(c, &format!("\\u{:04x}", u32::from(c)));
     }
@@ -131,6 +130,11 @@ impl Call {
 
     pub fn dry_run(self) -> Self {
         self.with("dryRun", "All")
+    }
+
+    /// Has the server answer from its cache, which may lag. It then gives a list in one page.
+    pub fn cached(self) -> Self {
+        self.with("resourceVersion", 0)
     }
 
     /// Asks for the metadata of the answer alone.
@@ -155,7 +159,8 @@ impl Call {
     }
 
     fn sending(self, verb: Verb, content_type: &'static str, body: String) -> Self {
-        Self { verb, body: Some((content_type, body.into())), ..self }
+        // Otherwise the server reads each body a second time, for warnings that nobody would see.
+        Self { verb, body: Some((content_type, body.into())), ..self }.with("fieldValidation", "Ignore")
     }
 
     /// The request that asks whether RBAC allows this one.

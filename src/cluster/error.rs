@@ -69,7 +69,13 @@ impl ApiError {
     /// Whether a conversion webhook answered and turned the object down, as opposed to being out of reach.
     pub fn is_refused_conversion(&self) -> bool {
         // The server gives no cause, only the words of Go's HTTP client.
-        self.failure == Failure::Conversion && !self.message.contains("failed: Post \"")
+        let out_of_reach = [
+            "failed: Post \"",
+            "failed: the server is currently unable to handle the request",
+            "failed: the server was unable to return a response",
+            "failed: the server has received too many requests",
+        ];
+        self.failure == Failure::Conversion && !out_of_reach.iter().any(|words| self.message.contains(words))
     }
 
     /// Whether what the request names is absent, be it the object or its whole resource.

@@ -20,7 +20,6 @@ pub struct Pages<'a> {
     cluster: &'a Cluster,
     list: Call,
     count: usize,
-    max_count: usize,
     /// Where the next page starts: empty at first, `None` after the last.
     token: Option<String>,
 }
@@ -48,17 +47,12 @@ impl Page {
 
 impl<'a> Pages<'a> {
     pub fn new(cluster: &'a Cluster, list: Call) -> Self {
-        Self { cluster, list, count: FIRST_COUNT, max_count: MAX_COUNT, token: Some(String::new()) }
+        Self { cluster, list, count: FIRST_COUNT, token: Some(String::new()) }
     }
 
     /// For a caller that may need the first object alone.
     pub fn starting_with_one(self) -> Self {
         Self { count: 1, ..self }
-    }
-
-    /// For objects whose sizes differ so much that those of one page say nothing of the next.
-    pub fn of_at_most(self, count: usize) -> Self {
-        Self { count, max_count: count, ..self }
     }
 
     /// The next page. Every object that exists from the first page to the last is in one of them.
@@ -81,7 +75,7 @@ impl<'a> Pages<'a> {
         };
         let List { metadata, items } = parse(&self.list, &reply.body)?;
         let items: Vec<_> = items.iter().flatten().map(|item| reply.body.slice_ref(item.get().as_bytes())).collect();
-        self.count = (AIMED_BYTES * items.len() / reply.body.len()).clamp(1, self.max_count);
+        self.count = (AIMED_BYTES * items.len() / reply.body.len()).clamp(1, MAX_COUNT);
         self.token = metadata.continue_.filter(|token| !token.is_empty());
         Ok(Some(Page {
             call: self.list.clone(),

@@ -32,9 +32,10 @@ pub async fn dry_run(cluster: &Cluster, writes: &[&Write]) -> DryRuns {
 async fn one(cluster: &Cluster, write: &Write) -> Result<Option<Definition>, Finding> {
     let _share = cluster.schema_budget.take(write.def.size).await;
     // An update, since an apply gives the same CRD only after the takeover, which a dry run does not make.
+    // One empty entry spares the server working out who has set which field.
     let call = match write.live {
-        Some(_) => Resource::crds().update(&write.def.name, &write.outcome()),
-        None => Resource::crds().create(&write.outcome()),
+        Some(_) => Resource::crds().update(&write.def.name, &write.outcome(Some(vec![Default::default()]))),
+        None => Resource::crds().create(&write.outcome(None)),
     };
     let answer = cluster.read(&call.dry_run()).await.map_err(|error| refused(write, error))?;
     let Some(mut stored) =

@@ -18,6 +18,7 @@ use crate::model::crd::{Installed, titled};
 use crate::model::finding::{Finding, Reason};
 use crate::model::progress::Progress;
 use crate::model::resource::{Metadata, ReadFailure, Resource, Revision, revision};
+use crate::plan::karpenter::deletion_costs;
 use crate::plan::migration::{Migration, Purpose};
 use crate::plan::read_failure;
 
@@ -43,7 +44,7 @@ pub async fn migrate(executor: Executor<'_>, migration: &Migration) -> Result<Mi
             Reason::ObjectRejected,
             &rewriter.title(object),
             predicate,
-            "Correct or delete it; the migration then goes on",
+            format!("Correct it, or delete it{}; the migration then goes on", deletion_costs(executor.snapshot, name)),
         )
     };
 

@@ -10,6 +10,7 @@ mod sweep;
 mod undo;
 mod write_crds;
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::sync::RwLock;
@@ -17,6 +18,7 @@ use tokio::sync::RwLock;
 use self::migrate::Migrated;
 pub use self::servers::await_schemas;
 use crate::cluster::Cluster;
+use crate::model::crd::Installed;
 use crate::model::finding::{Finding, Reason};
 use crate::model::progress::Listener;
 use crate::plan::{Plan, Snapshot, Step, Write};
@@ -38,13 +40,15 @@ pub struct Executor<'a> {
 pub struct Executed {
     /// The writes that were made and stand.
     pub written: Vec<Write>,
+    /// What the API server has made of those that took no further look to verify.
+    pub stored: Vec<Rc<Installed>>,
     /// What cut the step short.
     pub problems: Vec<Finding>,
 }
 
 impl Executed {
     fn stopped_by(problem: Finding) -> Self {
-        Self { written: Vec::new(), problems: vec![problem] }
+        Self { problems: vec![problem], ..Self::default() }
     }
 }
 
@@ -58,7 +62,7 @@ pub async fn execute(executor: Executor<'_>, step: &Step<'_>) -> Executed {
     }
     // After a whole sweep, the checks that the writes rest on are old, so they are planned again.
     if step.writes.is_empty() || has_changed_a_crd || !problems.is_empty() {
-        return Executed { written: Vec::new(), problems };
+        return Executed { problems, ..Executed::default() };
     }
     write_crds::write(executor, step).await
 }

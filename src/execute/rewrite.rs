@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::Executor;
-use super::servers::{Expected, Servers};
+use super::servers::{Expected, SERVER_DEADLINE, Servers};
 use crate::cluster::{ApiError, Call, Cluster, Failure};
 use crate::model::crd::path::{self, Path};
 use crate::model::crd::{Installed, items, managed_fields};
@@ -21,8 +21,6 @@ use crate::plan::check::AcceptedLosses;
 
 /// For an object that its controller keeps writing to.
 const TRIES: usize = 8;
-/// Below our own deadline, so that a server whose admission webhook hangs says so, and only a paused one is silent.
-const SERVER_DEADLINE: &str = "25s";
 
 /// Why an object was not rewritten.
 pub enum NotRewritten {
@@ -192,7 +190,7 @@ impl<'a> Rewriter<'a> {
     /// Admission may refuse with any code and any words, 404 included. A read passes no admission, so only it tells
     /// whether the object is gone, or whether more is wrong than this one object.
     async fn patch<T: DeserializeOwned>(&self, object: &ObjectMeta, call: Call) -> Result<T, NotRewritten> {
-        match self.servers.read(&call.with("timeout", SERVER_DEADLINE)).await? {
+        match self.servers.read(&call.with("timeout", format!("{}s", SERVER_DEADLINE.as_secs()))).await? {
             Ok(answer) => Ok(answer),
             Err(error) if matches!(error.failure, Failure::Forbidden | Failure::Conversion) => Err(failed(error)),
             Err(error) => {

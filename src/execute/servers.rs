@@ -31,6 +31,8 @@ pub const SWITCHING: Duration = Duration::from_millis(50);
 /// A server that is paused takes the connection and never answers.
 const ANSWER: Duration = Duration::from_secs(5);
 const PATIENCE: Duration = Duration::from_secs(20);
+/// Below our own deadline, so that a server whose admission webhook hangs says so, and only a paused one is silent.
+pub const SERVER_DEADLINE: Duration = Duration::from_secs(25);
 
 /// What a server must show.
 pub struct Expected {
@@ -62,9 +64,8 @@ impl Expected {
 async fn connect(cluster: &Cluster, expected: &Expected) -> Result<Cluster> {
     let (server, name) = (cluster.pinned(), expected.objects.crd_name());
     let ask = async {
-        // With this resourceVersion, a server answers from the cache that its handlers follow.
-        let cached =
-            server.find::<Metadata>(&Resource::crds().get(&name).with("resourceVersion", 0).metadata()).await?;
+        // A server's handlers follow its cache.
+        let cached = server.find::<Metadata>(&Resource::crds().get(&name).cached().metadata()).await?;
         Ok::<_, ApiError>((cached, server.find::<Value>(&expected.objects.discovery()).await?.unwrap_or_default()))
     };
     let silent = |_| Finding::new(Reason::ClusterUnavailable, "An API server does not answer", "Check the API servers");
@@ -151,6 +152,14 @@ impl<'a> Servers<'a> {
             let start = tokio::time::Instant::now();
             tries += 1;
             match server.read(call).await {
+                // At its deadline, a server sometimes hangs up instead of saying so.
+                Err(mut error)
+                    if error.failure == Failure::Unanswered
+                        && start.elapsed().checked_sub(SERVER_DEADLINE).is_some_and(|late| late.as_secs() < 3) =>
+                {
+                    error.message = "the API server gave up on it, as it does when an admission webhook hangs".into();
+                    return Ok(Err(error));
+                }
                 // A connection that has ended fails at once, and the others may have ended with it.
                 Err(error) if error.failure == Failure::Unanswered => {
                     if tries == CONNECTIONS_TRIED || start.elapsed() > PATIENCE {

@@ -9,8 +9,11 @@ pub struct HelmRecord {
     pub release: HelmReleaseRef,
     /// Where its objects are. Flux may keep the record in another namespace.
     pub target_namespace: String,
-    /// Helm writes the record before it runs hooks or changes a workload.
-    pub is_pending: bool,
+    /// Helm writes the record before it runs hooks or changes a workload, and keeps it if either fails.
+    pub is_deployed: bool,
+    /// Whether it is not deployed and the revision that is has the same chart version, so that no label tells them apart.
+    pub repeats_version: bool,
+    pub has_workloads: bool,
     pub chart: String,
     pub version: Version,
     pub app_version: Option<Version>,

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tokio::sync::watch;
@@ -15,6 +16,8 @@ use crate::model::resource::{Metadata, Resource};
 
 /// What is set aside for a CRD whose size is not known yet. The largest real ones have about four times as much.
 const ASSUMED_BYTES: usize = 256 << 10;
+
+const AS_GOOD_AS_A_READ: Duration = Duration::from_secs(1);
 
 /// The resource version of every CRD in the cluster, by name.
 pub type Index = BTreeMap<String, String>;
@@ -32,18 +35,20 @@ pub struct CrdReader {
     /// Kept current by a watch, where there is one.
     watched: Option<watch::Receiver<Index>>,
     known: RefCell<BTreeMap<String, Rc<Installed>>>,
+    /// When the API server answered a write with the known CRD, until that has been used once.
+    just_written: RefCell<BTreeMap<String, Instant>>,
 }
 
 impl CrdReader {
     pub fn new(cluster: Cluster, watched: Option<watch::Receiver<Index>>) -> Self {
-        Self { cluster, watched, known: RefCell::default() }
+        Self { cluster, watched, known: RefCell::default(), just_written: RefCell::default() }
     }
 
     /// One that needs no request for the CRDs of a survey.
     pub fn of_survey(cluster: Cluster, survey: &Survey) -> Self {
         let index =
             survey.outlines.iter().map(|crd| (crd.def.name.clone(), crd.resource_version().to_owned())).collect();
-        Self { cluster, watched: Some(watch::channel(index).1), known: RefCell::new(survey.whole.clone()) }
+        Self { known: RefCell::new(survey.whole.clone()), ..Self::new(cluster, Some(watch::channel(index).1)) }
     }
 
     pub async fn names(&self) -> Result<BTreeSet<String>> {
@@ -52,8 +57,7 @@ impl CrdReader {
             self.known.borrow_mut().retain(|name, _| index.contains_key(name));
             return Ok(index.keys().cloned().collect());
         }
-        let rows: Vec<Value> = self.cluster.all(Resource::crds().list().rows()).await?;
-        Ok(rows.iter().filter_map(|row| row["cells"][0].as_str().map(str::to_owned)).collect())
+        names(&self.cluster).await
     }
 
     /// Those of the named CRDs that exist.
@@ -68,8 +72,9 @@ impl CrdReader {
 
     async fn one(&self, name: &str, freshness: Freshness) -> Result<Option<Rc<Installed>>> {
         let known = self.known.borrow().get(name).cloned();
+        let is_fresh = self.just_written.borrow_mut().remove(name).is_some_and(|at| at.elapsed() < AS_GOOD_AS_A_READ);
         if let Some(known) = known
-            && self.resource_version(name, freshness).await?.as_deref() == Some(known.resource_version())
+            && (is_fresh || self.resource_version(name, freshness).await?.as_deref() == Some(known.resource_version()))
         {
             return Ok(Some(known));
         }
@@ -87,6 +92,12 @@ impl CrdReader {
         Ok(found.and_then(|crd| crd.metadata.resource_version))
     }
 
+    /// Takes in the answer to a write.
+    pub fn remember(&self, crd: Rc<Installed>) {
+        self.just_written.borrow_mut().insert(crd.def.name.clone(), Instant::now());
+        self.known.borrow_mut().insert(crd.def.name.clone(), crd);
+    }
+
     /// Drops a CRD that has changed, which spares asking whether it has.
     pub fn forget(&self, name: &str) {
         self.known.borrow_mut().remove(name);
@@ -97,13 +108,19 @@ impl CrdReader {
     }
 }
 
+/// As fresh as a watch would have them. Any other list makes the server decode every CRD.
+pub(super) async fn names(cluster: &Cluster) -> Result<BTreeSet<String>> {
+    let rows: Vec<Value> = cluster.all(Resource::crds().list().rows().cached()).await?;
+    Ok(rows.iter().filter_map(|row| row["cells"][0].as_str().map(str::to_owned)).collect())
+}
+
 pub async fn read_crd(cluster: &Cluster, name: &str) -> Result<Option<Rc<Installed>>> {
     let _share = cluster.schema_budget.take(ASSUMED_BYTES).await;
     let Some(document) = cluster.find(&Resource::crds().get(name)).await? else { return Ok(None) };
     installed(document).map(Some)
 }
 
-pub(super) fn installed(document: Value) -> Result<Rc<Installed>> {
+pub fn installed(document: Value) -> Result<Rc<Installed>> {
     let unreadable = |cause| {
         Finding::new(Reason::ClusterUnavailable, format!("The cluster {cause}"), "Inspect that CRD with kubectl")
     };

@@ -8,4 +8,4 @@ pub mod scan;
 pub mod survey;
 pub mod syncs;
 
-pub use self::crds::{CrdReader, Freshness, Index, read_crd};
+pub use self::crds::{CrdReader, Freshness, Index, installed, read_crd};

@@ -1,23 +1,25 @@
-//! Reads every CRD of a cluster in one list, and keeps the schemas of only a few.
+//! Reads every CRD of a cluster and keeps the schemas of only a few.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use futures::{StreamExt as _, TryStreamExt as _, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::crds::installed;
+use super::crds::{installed, names};
 use crate::cluster::{Cluster, Pages};
 use crate::model::crd::{self, Installed};
 use crate::model::finding::{Finding, Reason, Result};
 use crate::model::resource::{ReadFailure, Resource};
 use crate::plan::health::Listed;
+use crate::source;
 
-/// A CRD has anything from 1 kB to 1 MB.
-const CRDS_IN_A_PAGE: usize = 16;
+/// A CRD has anything from 1 kB to 1 MB, and the server's cache gives no pages, so each is read by itself.
+const CRDS_AT_ONCE: usize = 4;
 
 #[derive(Default)]
 pub struct Survey {
@@ -69,26 +71,26 @@ pub async fn crds(cluster: &Cluster, is_wanted_whole: impl Fn(&str) -> bool) -> 
             "Inspect the CRDs with kubectl",
         )
     };
-    let (mut survey, mut pages) =
-        (Survey::default(), Pages::new(cluster, Resource::crds().list()).of_at_most(CRDS_IN_A_PAGE));
-    while let Some(page) = pages.next().await? {
-        for text in page.items::<Box<RawValue>>() {
-            let text = text?;
-            let Outline { metadata, spec, status } = serde_json::from_str(text.get()).map_err(unreadable)?;
-            let outline = typed(json!({"metadata": metadata, "spec": spec, "status": status}))?;
-            if is_wanted_whole(&metadata.name) || !outline.is_trimmed() {
-                survey.whole.insert(metadata.name, typed(serde_json::from_str(text.get()).map_err(unreadable)?)?);
+    let read = async |name: String| {
+        let text: Option<Box<RawValue>> = cluster.find(&Resource::crds().get(&name).cached()).await?;
+        let Some(text) = text else { return Ok::<_, Finding>(None) };
+        let Outline { metadata, spec, status } = serde_json::from_str(text.get()).map_err(unreadable)?;
+        let mut outline = crd::document(json!(metadata), json!(spec));
+        outline["status"] = status;
+        let outline = installed(outline)?;
+        let whole = match is_wanted_whole(&name) || !outline.is_trimmed() {
+            true => {
+                // Clusters are read side by side, and a parsed schema is as large as a parsed release.
+                let _turn = source::parsing_turn().await;
+                Some((name, installed(serde_json::from_str(text.get()).map_err(unreadable)?)?))
             }
-            survey.outlines.push(outline);
-        }
-    }
-    Ok(survey)
-}
-
-/// The items of a list do not say what they are.
-fn typed(mut item: Value) -> Result<Rc<Installed>> {
-    (item["apiVersion"], item["kind"]) = (crd::API_VERSION.into(), crd::KIND.into());
-    installed(item)
+            false => None,
+        };
+        Ok(Some((outline, whole)))
+    };
+    let all: Vec<_> = stream::iter(names(cluster).await?).map(read).buffered(CRDS_AT_ONCE).try_collect().await?;
+    let (outlines, whole): (Vec<_>, Vec<_>) = all.into_iter().flatten().unzip();
+    Ok(Survey { outlines, whole: whole.into_iter().flatten().collect() })
 }
 
 pub async fn list_objects(cluster: &Cluster, resource: &Resource) -> Result<Listed, ReadFailure> {

@@ -91,6 +91,8 @@ fn by_records(snapshot: &Snapshot, Pair { live, wanted }: Pair<'_>) -> Option<Ju
         std::cmp::Ordering::Less => Age::Older,
         std::cmp::Ordering::Greater => Age::Newer,
         std::cmp::Ordering::Equal if live.is_unfinished() => Age::Unfinished,
+        // A chart may change without a new version, and then only its content tells which form is the later.
+        std::cmp::Ordering::Equal if snapshot.chart().is_some() => return None,
         std::cmp::Ordering::Equal => Age::Unknown,
     };
     Some(judged(age, format!("our records have it as of release {release}")))

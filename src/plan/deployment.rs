@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1::Container;
 
 use super::{karpenter, snapshot};
-use crate::model::api::{Spec, WorkloadKind};
+use crate::model::api::{Spec, Status, WorkloadKind};
 use crate::model::crd::installed::{HELM_NAME, MANAGED_BY};
 use crate::model::finding::{Finding, Reason, Result, first_few};
 use crate::model::helm::HelmRecord;
@@ -80,11 +80,13 @@ pub fn is_vouched_for_by_place(selector: &Selector, object: &WorkloadObject) -> 
 }
 
 /// Rights that only an administrator can give, and of which the controller has at least one.
-pub fn telling_rights(spec: &Spec, crds: &BTreeSet<String>) -> Vec<Right> {
+pub fn telling_rights(spec: &Spec, status: &Status, crds: &BTreeSet<String>) -> Vec<Right> {
     if karpenter::is_meant_by(spec) {
         return vec![Right::new("delete", "", "nodes")];
     }
-    crds.iter().filter(|crd| snapshot::owns(spec, crd)).map(|crd| Right::on_objects("watch", crd)).collect()
+    // A CRD that has been deleted still tells, or it would never be created again.
+    let own: BTreeSet<_> = crds.iter().filter(|crd| snapshot::owns(spec, crd)).chain(&status.crds).collect();
+    own.into_iter().map(|crd| Right::on_objects("watch", crd)).collect()
 }
 
 fn telling_right_in_words(spec: &Spec) -> &'static str {
@@ -155,7 +157,7 @@ fn of_helm_release(record: &HelmRecord, selector: &Selector, mut objects: Vec<&W
     };
     let Some(likeliest) = objects.iter().min_by_key(rank) else { return Choice::none().workload };
     let mut workload = Workload::by_chart(likeliest, &record.chart);
-    let may_be_unchanged = workload.version.is_err() && record.is_pending;
+    let may_be_unchanged = !record.is_deployed && (workload.version.is_err() || record.repeats_version);
     let is_elsewhere = |object: &&WorkloadObject| object.chart_version(&record.chart).as_ref() != workload.running();
     if may_be_unchanged || objects.iter().any(|object| object.rollout() == Rollout::InProgress || is_elsewhere(object))
     {

@@ -11,7 +11,7 @@ use crate::model::crd::prune::StatusValues;
 use crate::model::crd::{Definition, Installed, is_later, titled};
 use crate::model::finding::{Finding, Reason};
 use crate::model::resource::ReadFailure;
-use crate::model::workload::Rollout;
+use crate::model::workload::{Rollout, Workload};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -105,9 +105,14 @@ fn course(snapshot: &Snapshot, goals: &[Goal], findings: &mut Findings) -> Resul
     if !snapshot.spec.allows_downgrade() || newer().next().is_none() {
         return Ok(Course::KeepNewer);
     }
-    // A controller that has yet to move has no rollout to wait for, and one that cannot start never ends it.
-    let can_finish = !snapshot.controller_has_yet_to_move() && newer().all(|goal| goal.incompatibility.is_none());
-    match snapshot.workload().filter(|workload| can_finish && workload.rollout != Rollout::Finished) {
+    // A pin leaves no rollout to wait for, and a controller that cannot start never ends one. But Helm's record names
+    // the older release before the workload has been touched.
+    let is_awaited = |workload: &&Workload| match snapshot.controller_has_yet_to_move() {
+        true if snapshot.spec.version.is_some() => false,
+        true => workload.rollout == Rollout::InProgress || snapshot.helm_record.iter().any(|it| !it.is_deployed),
+        false => workload.rollout != Rollout::Finished && newer().all(|goal| goal.incompatibility.is_none()),
+    };
+    match snapshot.workload().filter(is_awaited) {
         Some(workload) => {
             let predicate = "is still rolling out, and pods of the newer release need the newer CRDs";
             let remedy = "Wait for the rollout to finish";

@@ -59,7 +59,7 @@ pub fn findings(cluster: &ClusterState, crd: &Examined<'_>, commands: &Commands)
     }
     let failed = crd.lists.iter().find_map(|(resource, list)| Some((resource, list.as_ref().err()?)));
     match failed.filter(|(_, failure)| !matches!(failure, ReadFailure::Other(_))) {
-        Some((resource, failure)) => vec![not_listable(cluster, crd.live, resource, failure, commands)],
+        Some((resource, failure)) => vec![not_listable(cluster, crd, resource, failure, commands)],
         None if !crd.live.is_trimmed() => vec![unmigrated(crd, listed, commands)],
         None => Vec::new(),
     }
@@ -115,6 +115,10 @@ fn missing_service(crd: &Examined<'_>, finding: Finding, commands: &Commands) ->
             command: commands.kubectl(&["get", "services,deployments", "-n", namespace]),
         };
     }
+    // Karpenter needs its webhook on a CRD that has no object too, and `sync` knows whether it still has one.
+    if let Some(sync) = crd.sync.filter(|_| karpenter::is_evidence(&def.name)) {
+        return Fixable { finding, command: sync.to_owned() };
+    }
     let remedy =
         "Restore the Service, or if its controller is gone, turn conversion off: there is nothing to convert.".into();
     let patch = r#"{"spec":{"conversion":{"strategy":"None","webhook":null}}}"#;
@@ -126,14 +130,14 @@ fn missing_service(crd: &Examined<'_>, finding: Finding, commands: &Commands) ->
 
 fn not_listable(
     cluster: &ClusterState,
-    live: &Installed,
+    Examined { live, sync, .. }: &Examined<'_>,
     resource: &Resource,
     failure: &ReadFailure,
     commands: &Commands,
 ) -> Fixable {
     let finding = read_failure::not_listable(cluster, resource, failure);
-    let command = match (failure, conversion::service_namespace(&live.def), finding.intermediate_versions.first()) {
-        (ReadFailure::Stranded { .. }, _, Some(release)) => commands.ours(&["plan", "--to", &release.to_string()]),
+    let command = match (failure, conversion::service_namespace(&live.def), sync) {
+        (ReadFailure::Stranded { .. }, _, Some(sync)) => (*sync).to_owned(),
         (ReadFailure::Conversion { .. }, Some(namespace), _) => {
             commands.kubectl(&["get", "pods,endpointslices", "-n", namespace])
         }

@@ -31,6 +31,10 @@ impl Schema {
     fn parse(&self) -> Value {
         self.def.schema(&self.version)
     }
+
+    fn differences(&self, other: &Self) -> [Value; 2] {
+        self.def.differences(&self.version, &other.def, &other.version)
+    }
 }
 
 /// Objects that are read by one schema, and then meet another.
@@ -46,6 +50,11 @@ impl Passage {
         Narrowing::between(self.from.parse(), self.to.parse(), self.status)
     }
 
+    fn narrows(&self) -> bool {
+        let [from, to] = self.from.differences(&self.to);
+        Narrowing::between(from, to, self.status).is_some()
+    }
+
     /// A check of the values that each object would lose. `None` if the schemas leave no room for a loss.
     pub fn check(
         &self,
@@ -53,7 +62,9 @@ impl Passage {
         effect: Effect,
         judge: impl Fn(&Narrowing, Vec<Path>) -> Option<Problem> + Clone + 'static,
     ) -> Option<ObjectCheck> {
-        self.narrowing()?;
+        if !self.narrows() {
+            return None;
+        }
         let (passage, resource) = (self.clone(), self.from.def.resource(&self.from.version));
         Some(ObjectCheck::compiled(resource, reason, effect, self.to.def.size, move || {
             let (narrowing, judge) = (passage.narrowing(), judge.clone());
@@ -227,7 +238,7 @@ pub fn narrows_unread_version(goal: &Goal) -> bool {
 
 /// Whether `to` would prune something that `from` can hold.
 pub fn narrows(from: &Schema, to: &Schema, status: StatusValues) -> bool {
-    Passage { from: from.clone(), to: to.clone(), status }.narrowing().is_some()
+    Passage { from: from.clone(), to: to.clone(), status }.narrows()
 }
 
 /// What the goal's storage version would do to the values that pods of the installed release write.
@@ -244,7 +255,7 @@ pub fn storage_loss(snapshot: &Snapshot, goal: &Goal) -> StorageLoss {
     let (live, def) = (&goal.live.def, &goal.def);
     let moves_storage = live.storage() != def.storage();
     let is_converted = goal.conversion.is_webhook() || karpenter::needs_webhook(snapshot, &def.name);
-    if is_converted || !(moves_storage || goal.judgement.age == Age::Unfinished) {
+    if is_converted || !(moves_storage || goal.live.is_unfinished()) {
         return StorageLoss::None;
     }
     let (old, new) = (Schema::of(live, live.storage()), Schema::of(def, def.storage()));
@@ -268,14 +279,14 @@ fn new_defaults(
 ) -> Option<ObjectCheck> {
     let objects = live.def.objects()?;
     let (old, new) = (Schema::of(&live.def, &objects.version), Schema::of(def, version));
-    let specs = move || [&old, &new].map(|schema| schema.parse()["properties"]["spec"].take());
-    let [before, after] = specs();
+    let specs = |schemas: [Value; 2]| schemas.map(|mut schema| schema["properties"]["spec"].take());
+    let [before, after] = specs(old.differences(&new));
     if !defaults::differ(&before, &after) {
         return None;
     }
     let target = target.clone();
     Some(ObjectCheck::compiled(objects, Reason::DefaultAdded, Effect::Notice, def.size, move || {
-        let ([before, after], target) = (specs(), target.clone());
+        let ([before, after], target) = (specs([old.parse(), new.parse()]), target.clone());
         Box::new(move |object| {
             let filled = first_few(defaults::filled_in(&object["spec"], &before, &after, "spec"), ", ")?;
             let predicate = format!("reads as {filled} under the CRDs of {target}, by a new default");

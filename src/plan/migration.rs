@@ -62,6 +62,20 @@ pub(super) fn plan(snapshot: &Snapshot, goal: &Goal, purpose: Purpose, findings:
     migration
 }
 
+/// Recording a proof costs as much as any write of the CRD. A few objects can be rewritten at once when it is
+/// needed, as long as no webhook converts them and every version is served.
+pub fn is_worth_proving_early(snapshot: &Snapshot, live: &Installed, objects: usize) -> bool {
+    const FEW: usize = 25;
+    let can_wait = !live.def.has_webhook() && !snapshot.is_karpenter() && live.def.versions.iter().all(|it| it.served);
+    objects > if can_wait { FEW } else { 0 }
+}
+
+/// Whether the goal stops serving a version that it keeps, so that now is the last chance to check what is stored in it.
+pub fn is_last_chance_for_proof(snapshot: &Snapshot, goal: &Goal) -> bool {
+    let is_hidden = |name: &str| goal.def.version(name).is_some_and(|version| !version.served);
+    goal.live.is_trimmed() && goal.live.def.served().any(is_hidden) && checks(snapshot, &goal.live).is_empty()
+}
+
 /// The migration that gets or settles the proof ahead of time, if one is due and could cost no value.
 pub fn early(snapshot: &Snapshot, crd: &CrdPlan) -> Option<Migration> {
     let live = crd.managed_live().filter(|live| live.is_trimmed())?;

@@ -77,9 +77,13 @@ pub fn plan(snapshot: &mut Snapshot, manifests: &[Manifest]) -> Plan {
             Err(need) => assume(need, snapshot, manifests),
         }
     };
-    let scans = Scan::for_checks(draft.checks()).into_iter().map(|scan| Rc::new(answer(scan, manifests))).collect();
+    let scans =
+        Scan::for_checks(draft.checks()).into_iter().map(|scan| Rc::new(answer(scan, snapshot, manifests))).collect();
     let mut plan = draft.conclude(snapshot, DryRun::NotMade, Vec::new(), scans);
-    plan.findings.warnings.retain(|warning| warning.reason != Reason::ControllerNewer);
+    // The question is whether the move is safe, and not what can be written before the controller has made it.
+    for findings in [&mut plan.findings.blockers, &mut plan.findings.faults, &mut plan.findings.warnings] {
+        findings.retain(|finding| !matches!(finding.reason, Reason::ControllerNewer | Reason::AwaitingController));
+    }
     plan
 }
 
@@ -116,7 +120,7 @@ fn declared_service(def: &Definition) -> Option<Service> {
     })
 }
 
-fn answer(mut scan: Scan, manifests: &[Manifest]) -> Scan {
+fn answer(mut scan: Scan, cluster: &ClusterState, manifests: &[Manifest]) -> Scan {
     let resource = scan.resource.clone();
     for manifest in of_kind(manifests, &resource) {
         // Without a webhook to ask, a manifest is known only in its own version. That it exists is known in any.
@@ -125,9 +129,13 @@ fn answer(mut scan: Scan, manifests: &[Manifest]) -> Scan {
         scan.add_to(is_answerable, &manifest.object, Some(&manifest.file));
     }
     // A cluster in use has stored objects, whether or not their manifests are at hand.
-    let is_about_storage =
-        |check: &ObjectCheck| check.scope == Scope::FirstObject && check.reason == Reason::StoredVersionDropped;
-    scan.add_to(is_about_storage, &json!({"metadata": {"name": "*"}}), None);
+    // Before there were NodePools, those are Provisioners.
+    let has_only_alpha = !cluster.installed.contains_key(karpenter::NODE_POOLS);
+    let is_sure_to_fail = |check: &ObjectCheck| match check.reason {
+        Reason::StoredVersionDropped => check.scope == Scope::FirstObject,
+        reason => reason == Reason::ProvisionersPresent && has_only_alpha,
+    };
+    scan.add_to(is_sure_to_fail, &json!({"metadata": {"name": "*"}}), None);
     scan.finish(None);
     scan
 }

@@ -29,8 +29,9 @@ pub fn target(cluster: &ClusterState) -> Result<Version> {
 
 /// The groups of a chart's CRDs. Beside groups of its own, those of Kubernetes are only bundled with it.
 pub fn own_groups<'a>(crds: impl Iterator<Item = &'a String>) -> BTreeSet<String> {
-    let (of_kubernetes, own): (BTreeSet<_>, BTreeSet<_>) =
-        crds.map(|crd| group_of(crd).to_owned()).partition(|group| group.ends_with(".k8s.io"));
+    let (of_kubernetes, own): (BTreeSet<_>, BTreeSet<_>) = crds
+        .map(|crd| group_of(crd).to_owned())
+        .partition(|group| group.ends_with(".k8s.io") || group.ends_with(".x-k8s.io"));
     if own.is_empty() { of_kubernetes } else { own }
 }
 

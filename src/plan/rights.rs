@@ -41,6 +41,12 @@ impl Rights {
         self.groups.is_empty() && self.helm_namespace.is_none()
     }
 
+    /// Whether they include the RBAC rule that a remedy of ours asks for.
+    pub fn cover(&self, remedy: &str) -> bool {
+        self.groups.keys().any(|group| remedy.contains(&format!("apiGroups: [{group:?}]")))
+            || (self.helm_namespace.is_some() && remedy.contains("resources: [\"secrets\"]"))
+    }
+
     pub fn on_secrets(&self) -> Option<Right> {
         Some(Right { namespace: Some(self.helm_namespace.clone()?), ..Right::new("list", "", "secrets") })
     }

@@ -103,6 +103,11 @@ impl ClusterState {
         self.deployment.workload.as_ref().ok()
     }
 
+    /// Whether the Helm release has a workload that was not found, so that nothing is known of its pods.
+    pub fn has_unseen_pods(&self) -> bool {
+        self.workload().is_none() && self.helm_record.as_ref().is_some_and(|record| record.has_workloads)
+    }
+
     /// The version of the Deployment's pod template.
     pub fn running(&self) -> Option<&Version> {
         self.workload()?.running()

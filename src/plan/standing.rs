@@ -19,7 +19,8 @@ pub fn is_stale(cluster: &ClusterState, crd: &CrdPlan) -> bool {
     match (crd.state, crd.age) {
         (State::Absent, _) => cluster.owns(&crd.wanted.name),
         (State::Terminating | State::WrongConversion | State::AwaitingWebhook | State::SwitchingStorage, _) => true,
-        (_, age) => matches!(age, Some(Age::Older | Age::Edited | Age::Unknown)),
+        (State::AwaitingController, Some(Age::Unfinished)) => cluster.workload().is_none(),
+        (_, age) => matches!(age, Some(Age::Older | Age::Edited | Age::Unknown | Age::Unfinished)),
     }
 }
 

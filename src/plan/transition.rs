@@ -105,7 +105,9 @@ fn webhook_leaves(goal: &Goal) -> bool {
 
 /// Whether pods that may be running use an API version, other than pods of the wanted release.
 fn is_in_use(snapshot: &Snapshot, goal: &Goal, api_version: &str) -> bool {
-    let Some(workload) = snapshot.workload().filter(|_| goal.direction != Direction::Abandon) else { return false };
+    let Some(workload) = snapshot.workload().filter(|_| goal.direction != Direction::Abandon) else {
+        return snapshot.has_unseen_pods() && goal.live.def.serves(api_version);
+    };
     let is_used_by = |release: Option<&version::Version>| {
         let own =
             snapshot.history().zip(release).and_then(|(history, release)| history.api_version(&goal.def.name, release));
@@ -114,6 +116,8 @@ fn is_in_use(snapshot: &Snapshot, goal: &Goal, api_version: &str) -> bool {
             && own.is_none_or(|own| own == api_version)
     };
     let old_pods = snapshot.status.rolled_out_version.as_deref().and_then(version::parse);
+    // Two revisions of a Helm release may differ and still have one version.
+    let old_pods = old_pods.filter(|release| snapshot.helm_record.is_none() || release != snapshot.target());
     (snapshot.controller_has_yet_to_move() && is_used_by(workload.running()))
         || (workload.rollout == Rollout::InProgress && is_used_by(old_pods.as_ref()))
 }
@@ -220,7 +224,9 @@ fn write_or_migrate(snapshot: &Snapshot, goal: &Goal, switch: StorageSwitch, mut
     match &plan.write {
         Some(write) if write.changes_spec() => {
             let state = state_of_write(goal, write);
-            let needs_proof = write.removes_version_or_webhook() || loss::narrows_unread_version(goal);
+            let needs_proof = write.removes_version_or_webhook()
+                || loss::narrows_unread_version(goal)
+                || migration::is_last_chance_for_proof(snapshot, goal);
             if needs_proof && !moves_storage(goal) {
                 plan.migration = migration::plan(snapshot, goal, Purpose::WithWrite, &mut plan.findings);
             } else if !moves_storage(goal) && !live.is_trimmed() {
@@ -309,8 +315,11 @@ fn kept_for_pods(snapshot: &Snapshot, goal: &Goal, kept: &[TakenVersion], storag
         StorageLoss::None => "its conversion webhook".into(),
     };
     let predicate = format!("keeps {what} while pods of another release may run");
-    let remedy =
-        format!("Let the rollout of {} finish; the operator, or sync run again, then does the rest", snapshot.target());
+    let remedy = if snapshot.has_unseen_pods() {
+        "Name the release's workload with spec.deployment in a CRDSync, so that its rollout can be followed".into()
+    } else {
+        format!("Let the rollout of {} finish; the operator, or sync run again, then does the rest", snapshot.target())
+    };
     Finding::about(Reason::AwaitingController, &titled(&goal.def.name), predicate, remedy)
 }
 

@@ -11,7 +11,7 @@ use super::{Snapshot, ownership};
 use crate::model::api::OPERATOR;
 use crate::model::crd::installed::{HELM_NAME, HELM_NAMESPACE, HelmOwner, MANAGED_BY};
 use crate::model::crd::records::{self, UndoneWrite};
-use crate::model::crd::{Definition, Installed, Labels, TakenVersion, document, managed_fields, sha256, titled};
+use crate::model::crd::{Definition, Installed, Labels, TakenVersion, managed_fields, sha256, titled};
 use crate::model::finding::{Finding, Reason};
 use crate::model::resource::Resource;
 use crate::model::version::Version;
@@ -211,6 +211,7 @@ impl Write {
         Some(proof)
     }
 
+    /// The CRD, with nothing of its spec but the conversion.
     fn document(&self, mut meta: ObjectMeta) -> Value {
         let [labels, annotations] = self.metadata();
         meta.name = Some(self.def.name.clone());
@@ -219,15 +220,20 @@ impl Write {
         all.extend(annotations);
         all.retain(|key, _| !records::ALL.contains(&key.as_str()));
         all.extend(self.records());
-        let mut spec = self.def.spec();
-        spec["conversion"] = self.conversion.value.clone();
-        document(json!(meta), spec)
+        json!({"metadata": meta, "spec": {"conversion": self.conversion.value}})
     }
 
-    /// The whole CRD as it will be afterwards.
-    pub fn outcome(&self) -> Value {
+    /// The whole CRD as it will be afterwards. Without `managed_fields`, the server goes on from those that it has.
+    pub fn outcome(&self, managed_fields: Option<Vec<ManagedFieldsEntry>>) -> String {
         let meta = self.live.as_ref().map(|live| live.meta.clone()).unwrap_or_default();
-        self.document(ObjectMeta { managed_fields: None, ..meta })
+        self.def.document_text(&self.document(ObjectMeta { managed_fields, ..meta }))
+    }
+
+    /// Whether a plain update will do, which costs the API server less than half of a takeover and an apply. It will not
+    /// where Helm 4 may apply next, or where parts of a webhook's settings must stay with whoever has set them.
+    pub fn may_be_an_update(&self) -> bool {
+        let has_no_webhook = self.live.as_ref().is_some_and(|live| !live.def.has_webhook());
+        has_no_webhook && !self.conversion.is_webhook() && self.manager() == OPERATOR
     }
 
     /// The `managedFields` that must be in place for the apply to give exactly [`Self::outcome`], if they are not.
@@ -250,7 +256,7 @@ impl Write {
     }
 
     /// The body of the server-side apply, which holds only if the CRD is at `resource_version`.
-    pub fn applied(&self, resource_version: &str) -> Value {
+    pub fn applied(&self, resource_version: &str) -> String {
         let mut meta = ObjectMeta { resource_version: Some(resource_version.into()), ..ObjectMeta::default() };
         if let Some(live) = &self.live {
             // An apply removes what its manager applied before and leaves out now, and Helm shares our name.
@@ -269,7 +275,7 @@ impl Write {
                 meta.owner_references = live.meta.owner_references.clone();
             }
         }
-        self.without_provided(self.document(meta))
+        self.def.document_text(&self.without_provided(self.document(meta)))
     }
 
     fn without_provided(&self, mut crd: Value) -> Value {

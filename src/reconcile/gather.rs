@@ -42,7 +42,7 @@ impl Reconciler {
         };
         let (workloads, crds, minor) = tokio::join!(workloads, crds, self.cluster.minor_version());
         let ((record, selector, objects), (names, installed)) = (workloads?, crds?);
-        let rights = deployment::telling_rights(spec, &names);
+        let rights = deployment::telling_rights(spec, status, &names);
         let candidates = deployments::with_trust(&self.cluster, &selector, objects, &rights).await?;
         let deployment = deployment::choose(spec, record.as_ref(), &selector, &candidates);
         let mut cluster = ClusterState {

@@ -97,9 +97,10 @@ impl Reconciler {
             self.inspections.0.borrow_mut().remove(&live.def.name);
             findings.extend(fix_managed_fields::fix(executor, live).await.unwrap_or_else(|problem| vec![problem]));
         }
+        let is_worth_it = |objects| migration::is_worth_proving_early(executor.snapshot, live, objects);
         if let Some(early) = migration::early(executor.snapshot, crd)
             && crd.migration.is_none()
-            && (live.proof().is_some() || self.cluster.count(&early.objects).await.is_ok_and(|count| count > 0))
+            && (live.proof().is_some() || self.cluster.count(&early.objects).await.is_ok_and(is_worth_it))
         {
             let problems = migrate::migrate(executor, &early).await.err().unwrap_or_default();
             // Nothing needs the proof yet, so what may pass by itself is no news.

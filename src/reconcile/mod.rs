@@ -144,6 +144,7 @@ impl Reconciler {
                 self.contention.borrow_mut().record(write, Instant::now());
             }
             if executed.problems.is_empty() {
+                executed.stored.into_iter().for_each(|crd| self.crds.remember(crd));
                 return Ok(Round::Stepped(checked.plan.findings.notices));
             }
             problems = fail_if_only_changed(executed.problems)?;

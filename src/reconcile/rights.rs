@@ -9,21 +9,22 @@ use crate::observe::{deployments, rights};
 use crate::plan::rights::{Rights, TO_SYNC};
 use crate::report::Outcome;
 
+/// Helm replaces a list, which would take the other add-ons' rights.
+const IN_THE_CHART: &str = "to the chart's values, keeping the entries that are there";
+
 impl Reconciler {
     /// Leaves one `Forbidden` problem of those that lack a right on objects, with the remedy for all.
     pub(super) async fn name_own_missing_rights(&self, spec: &Spec, verbs: &[&'static str], outcome: &mut Outcome) {
-        let Some(first) = outcome.problems.iter().position(|problem| problem.reason == Reason::Forbidden) else {
-            return;
-        };
-        let needed = Rights::needed(spec, outcome.crds());
-        let missing = rights::missing(&self.cluster, &Subject::Ourselves, needed, verbs).await.unwrap_or_default();
-        if missing.is_empty() {
+        if outcome.problems.iter().all(|problem| problem.reason != Reason::Forbidden) {
             return;
         }
-        let remedy =
-            format!("Add {} to the chart's values, or else {}", missing.as_chart_values(), missing.as_rules(verbs));
+        let needed = Rights::needed(spec, outcome.crds());
+        let missing = rights::missing(&self.cluster, &Subject::Ourselves, needed, verbs).await.unwrap_or_default();
+        let is_covered = |problem: &Finding| problem.reason == Reason::Forbidden && missing.cover(&problem.remedy);
+        let Some(first) = outcome.problems.iter().position(is_covered) else { return };
+        let remedy = format!("Add {} {IN_THE_CHART}, or else {}", missing.as_chart_values(), missing.as_rules(verbs));
         let all = Finding::new(Reason::Forbidden, &outcome.problems[first].message, remedy);
-        outcome.problems.retain(|problem| problem.reason != Reason::Forbidden);
+        outcome.problems.retain(|problem| !is_covered(problem));
         outcome.problems.insert(first, all);
     }
 
@@ -39,7 +40,7 @@ impl Reconciler {
             missing =
                 rights::missing(&self.cluster, &deployments::account_of(operator), missing, TO_SYNC).await.ok()?;
         }
-        let remedy = format!("Add {} to its chart's values", missing.as_chart_values());
+        let remedy = format!("Add {} {IN_THE_CHART}", missing.as_chart_values());
         let message = "The operator would lack rights for this CRDSync";
         (!missing.is_empty()).then(|| Finding::new(Reason::OperatorLacksRights, message, remedy))
     }

@@ -127,7 +127,7 @@ impl AddOn {
             .collect();
         if let Some(names) = first_few(stale.clone(), ", ") {
             let message = format!(
-                "Release {} has other forms of {} of its {}: {names}",
+                "Release {} differs from the cluster in {} of its {}: {names}",
                 snapshot.target(),
                 stale.len(),
                 counted(draft.crds.len(), "CRD")

@@ -67,7 +67,7 @@ pub fn lacking(crds: &[CrdSummary]) -> Option<String> {
     let mut ranked = Vec::new();
     for crd in crds {
         if crd.action == Action::Create {
-            ranked.push((0, format!("the kind {}", crd.kind)));
+            ranked.push((2, format!("the kind {}", crd.kind)));
         }
         for change in crd.changes.iter().filter(|_| crd.action == Action::Update) {
             let path = change.path.as_deref().unwrap_or_default();
@@ -77,7 +77,10 @@ pub fn lacking(crds: &[CrdSummary]) -> Option<String> {
                     ranked.push((0, format!("{} {}", crd.kind, change.api_version.as_deref().unwrap_or_default())))
                 }
                 // A value that the CRD does not know has the controller's whole write refused.
-                Kind::EnumAdded => ranked.push((2, format!("{} {last}: {}", crd.kind, change.to))),
+                Kind::EnumAdded => ranked.push((
+                    if path.starts_with("spec.") { 1 } else { 3 },
+                    format!("{} {last}: {}", crd.kind, change.to),
+                )),
                 Kind::FieldAdded => ranked.push((depth, format!("{} {path}", crd.kind))),
                 _ => {}
             }

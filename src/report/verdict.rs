@@ -50,8 +50,8 @@ pub fn facts(summary: &Summary) -> Vec<(&'static str, String)> {
         .map(|(target, source)| format!("{target}, from {source}"));
     let rows = [
         ("Controller", controller),
-        ("It lacks", changes::lacking(&summary.crds).filter(|_| summary.stale && summary.runs_target)),
         ("CRDs now", summary.installed_version.as_ref().map(ToString::to_string)),
+        ("They lack", changes::lacking(&summary.crds).filter(|_| summary.stale && summary.runs_target)),
         ("CRDs wanted", wanted),
         (
             "Supports",

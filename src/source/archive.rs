@@ -7,28 +7,44 @@ use super::file::{File, MAX_RELEASE_BYTES, Role, role, room_after};
 use super::{Result, SourceError};
 use crate::model::finding::causes;
 
-/// The most that an archive may unpack to. Files outside `crds/` are skipped as they stream by.
+/// The most that an archive may unpack to, and all the subcharts of a release together. Files outside `crds/` are skipped as they stream by.
 const MAX_UNPACKED_BYTES: usize = 32 << 20;
 
 /// How deep subcharts that are archives themselves may be nested.
 const MAX_NESTING: usize = 4;
 
-pub fn crd_files(name: &str, mut gzipped: impl Read) -> Result<Vec<File>> {
-    let mut files = Vec::new();
-    read_archive(name, &mut gzipped, MAX_NESTING, &mut files)?;
-    Ok(files)
+/// The CRD files of one release, from however many archives.
+#[derive(Default)]
+pub struct Unpacked {
+    pub files: Vec<File>,
+    /// What the archives that have been read to their end unpacked to.
+    bytes: usize,
 }
 
-fn read_archive(name: &str, gzipped: &mut dyn Read, nesting_left: usize, files: &mut Vec<File>) -> Result<()> {
-    let mut unpacked = flate2::read::MultiGzDecoder::new(gzipped).take(MAX_UNPACKED_BYTES as u64 + 1);
-    let read = read_tar(name, &mut unpacked, nesting_left, files);
+impl Unpacked {
+    pub fn add(&mut self, name: &str, mut gzipped: impl Read) -> Result<()> {
+        read_archive(name, &mut gzipped, MAX_NESTING, self)
+    }
+}
+
+pub fn crd_files(name: &str, gzipped: impl Read) -> Result<Vec<File>> {
+    let mut release = Unpacked::default();
+    release.add(name, gzipped)?;
+    Ok(release.files)
+}
+
+fn read_archive(name: &str, gzipped: &mut dyn Read, nesting_left: usize, release: &mut Unpacked) -> Result<()> {
+    let room = MAX_UNPACKED_BYTES.saturating_sub(release.bytes) as u64 + 1;
+    let mut unpacked = flate2::read::MultiGzDecoder::new(gzipped).take(room);
+    let read = read_tar(name, &mut unpacked, nesting_left, release);
     if unpacked.limit() == 0 {
         return Err(SourceError::too_large(format!("{name}, unpacked,"), MAX_UNPACKED_BYTES));
     }
+    release.bytes += (room - unpacked.limit()) as usize;
     read
 }
 
-fn read_tar(name: &str, mut tar: impl Read, nesting_left: usize, files: &mut Vec<File>) -> Result<()> {
+fn read_tar(name: &str, mut tar: impl Read, nesting_left: usize, release: &mut Unpacked) -> Result<()> {
     let remedy = "Fetch it again with `helm pull`";
     let damaged = |error: io::Error| {
         SourceError::invalid(name, format!("is not a whole chart archive: {}", causes(&error)), remedy)
@@ -44,14 +60,14 @@ fn read_tar(name: &str, mut tar: impl Read, nesting_left: usize, files: &mut Vec
             Role::Subchart if nesting_left == 0 => {
                 return Err(SourceError::invalid(name, "is nested too deeply", remedy));
             }
-            Role::Subchart => read_archive(&inner_name, &mut entry, nesting_left - 1, files)?,
-            Role::Crds if entry.size() > room_after(files) as u64 => {
+            Role::Subchart => read_archive(&inner_name, &mut entry, nesting_left - 1, release)?,
+            Role::Crds if entry.size() > room_after(&release.files) as u64 => {
                 return Err(SourceError::too_large(format!("The crds/ folder of {name}"), MAX_RELEASE_BYTES));
             }
             Role::Crds => {
                 let mut bytes = Vec::with_capacity(entry.size() as usize);
                 entry.read_to_end(&mut bytes).map_err(damaged)?;
-                files.push(File { name: inner_name, bytes });
+                release.files.push(File { name: inner_name, bytes });
             }
         }
     }
@@ -116,5 +132,7 @@ mod tests {
     fn an_archive_past_a_limit_is_refused() {
         assert!(read(&chart(&[("c/big.txt", 33 << 20)])).unwrap_err().contains("32 MiB"));
         assert!(read(&chart(&[("c/crds/a.yaml", 17 << 20)])).unwrap_err().contains("16 MiB"));
+        let subcharts = ["c/charts/a.tgz", "c/charts/b.tgz"].map(|path| (path, chart(&[("d/big.txt", 17 << 20)])));
+        assert!(read(&archive(&subcharts)).unwrap_err().contains("32 MiB"));
     }
 }

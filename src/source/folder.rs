@@ -79,7 +79,7 @@ fn version_in(name: &str, chart: Option<&str>) -> Option<Version> {
 }
 
 fn unpacked(chart: &Path) -> Result<Vec<File>> {
-    let mut files = Vec::new();
+    let mut release = archive::Unpacked::default();
     let is_worth_a_look = |entry: &walkdir::DirEntry| match entry.depth() {
         0 => true,
         1 => entry.file_name() == "crds" || entry.file_name() == "charts",
@@ -93,18 +93,18 @@ fn unpacked(chart: &Path) -> Result<Vec<File>> {
         match role(path.strip_prefix(chart).unwrap_or(path)) {
             _ if !entry.file_type().is_file() => {}
             Role::Other => {}
-            Role::Subchart => files.extend(archive::crd_files(&name, open(path)?)?),
+            Role::Subchart => release.add(&name, open(path)?)?,
             Role::Crds => {
-                let (room, mut bytes) = (room_after(&files), Vec::new());
+                let (room, mut bytes) = (room_after(&release.files), Vec::new());
                 open(path)?.take(room as u64 + 1).read_to_end(&mut bytes).map_err(|error| unreadable(path, &error))?;
                 if bytes.len() > room {
                     return Err(SourceError::too_large(chart.join("crds").display().to_string(), MAX_RELEASE_BYTES));
                 }
-                files.push(File { name, bytes });
+                release.files.push(File { name, bytes });
             }
         }
     }
-    Ok(files)
+    Ok(release.files)
 }
 
 fn open(path: &Path) -> Result<std::fs::File> {

@@ -28,6 +28,7 @@ pub use catalog::Catalog;
 pub use error::SourceError;
 pub use helm::History;
 pub use location::Location;
+pub use parser::parsing_turn;
 pub use queue::Priority;
 
 pub use crate::model::release::Release;

@@ -60,6 +60,11 @@ pub async fn in_turn<T: Send + 'static>(work: impl FnOnce(&mut Parser) -> Result
     blocking(move || work(&mut parser)).await
 }
 
+/// Keeps any release from being unpacked for as long as it is held.
+pub async fn parsing_turn() -> impl Drop {
+    PARSER.lock().await
+}
+
 /// Runs file work and parsing off the thread that all syncs share.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(|error| SourceError::Interrupted(error.to_string()))?

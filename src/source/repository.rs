@@ -57,10 +57,14 @@ impl ChartRepository {
         Ok(self.fresh_index().await?.entries.keys().cloned().collect())
     }
 
-    /// It begins to download the index and the archive, and hangs up.
+    /// It begins to download the archive, and hangs up. So it does with an index that cannot say whether it has changed.
     pub async fn has(&self, version: &Version) -> Result<bool> {
+        if self.index.borrow().as_ref().is_some_and(|index| index.conditions.is_empty()) {
+            self.authorizer.send(&Request::get(self.resolve("index.yaml")?).download(Download::Nothing)).await?;
+        } else {
+            self.fresh_index().await?;
+        }
         let Some(entry) = self.entry(version).await? else { return Ok(false) };
-        self.authorizer.send(&Request::get(self.resolve("index.yaml")?).download(Download::Nothing)).await?;
         let url = self.resolve(&entry.link)?;
         if url.scheme() == "oci" {
             return self.registry(&url)?.has(version).await;

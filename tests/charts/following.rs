@@ -11,7 +11,10 @@ fn each_add_on_goes_from_its_oldest_chart_to_its_newest(helm: Helm) {
     let repository = ChartRepository::of(&Vec::from_iter(charts));
     let groups: Vec<_> = add_ons.iter().flat_map(AddOn::groups).collect();
     cluster.install_chart(helm, &json!({"rbac": {"extraGroups": groups}}));
-    let _operator = start_operator(&cluster);
+    let karpenter = Releases::aws().unwrap();
+    cluster.deploy(&karpenter.workload("1.14.1"));
+    let _operator = cluster.operator(&karpenter).start();
+    cluster.await_in_sync(KARPENTER, "1.14.1");
     let upgrade = |name: &str, version: &str| {
         let chart = ["--repo", &repository.url, "--version", version];
         cluster

@@ -56,6 +56,11 @@ fn karpenter_needs_no_source_and_keeps_every_check() {
         cluster.assert_crds(&releases, "1.8.0");
         assert_eq!(cluster.stored(NODEPOOLS)[0]["spec"]["template"]["spec"]["expireAfter"], "Never");
         assert_eq!(cluster.helm_owner(NODEPOOLS).as_deref(), Some("nodes/karpenter-crd"));
+
+        cluster.helm_install(helm, "nodes", &Chart::karpenter(&releases, "1.9.0"), "nodes").succeeds();
+        sync().succeeds();
+        cluster.helm(helm, &["rollback", "nodes", "-n", "nodes"]).succeeds();
+        cluster.no_crd_changes(|| sync().succeeds().mentions(&["ahead of 1.8.0"]));
     }
 }
 

@@ -6,5 +6,6 @@ mod following;
 mod helm_records;
 mod hooks;
 mod repositories;
+mod revisions;
 mod rights;
 mod widget_charts;

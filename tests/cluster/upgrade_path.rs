@@ -93,7 +93,7 @@ fn what_1_0_changes_is_named_beforehand(cluster: &Cluster, releases: &Releases) 
         &[r#"EC2NodeClass "tagged""#, "eks:eks-cluster-name", "IAM"],
     );
     assert_mentions(&findings(&warnings, "LeftoverWebhook"), &[name_of(&leftover)]);
-    cluster.plan(releases, &["--to", "1.14.1"]).exits(3).mentions(&["Route: 0.37.0 → 1.0.14 → 1.14.1"]);
+    cluster.plan(releases, &["--to", "1.14.1"]).exits(3).mentions(&["Route:", "0.37.0 → 1.0.14 → 1.14.1"]);
 
     cluster.delete(&path_of(&leftover));
     cluster.patch(&path_of(&tagged), &json!({"spec": {"tags": null}}));

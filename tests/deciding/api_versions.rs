@@ -131,12 +131,15 @@ fn while_two_controllers_write_the_values_of_both_are_stored() {
         widget_crd_with(&["v1alpha1"], &["size", "colour"]),
         widget_crd_with(&["v1"], &["size", "shape"]),
     ]);
+    releases.write("2.0.1/crds/widgets.json", widget_crd_with(&["v1"], &["size", "shape", "weight"]).to_string());
     let sync = |running, args: &[&str]| cluster.for_widgets("sync", &releases, running).args(args).output();
     sync("1.0.0", &[]).succeeds();
     cluster.finish_rollout(&widget_controller("1.0.0"));
     cluster.create(&widget("v1alpha1", "before", json!({"size": "s"})));
 
     sync("2.0.0", &[]).succeeds().mentions(&["Left for later"]);
+    // The new pods fail, and a patch release is tried.
+    sync("2.0.1", &[]).succeeds().mentions(&["Left for later"]);
     cluster.create(&widget("v1", "by-new-pods", json!({"shape": "round"})));
     cluster.create(&widget("v1alpha1", "by-old-pods", json!({"colour": "red"})));
     // The new pods never became ready, and the old controller is back.
@@ -146,12 +149,12 @@ fn while_two_controllers_write_the_values_of_both_are_stored() {
     let all = json!([{"size": "s"}, {"shape": "round"}, {"colour": "red"}, {"colour": "blue"}]);
     assert_eq!(specs(), all);
 
-    cluster.deploy(&widget_controller("2.0.0"));
-    cluster.finish_rollout(&widget_controller("2.0.0"));
-    sync("2.0.0", &[]).exits(3).mentions(&["by-old-pods", "later", "spec.colour"]);
+    cluster.deploy(&widget_controller("2.0.1"));
+    cluster.finish_rollout(&widget_controller("2.0.1"));
+    sync("2.0.1", &[]).exits(3).mentions(&["by-old-pods", "later", "spec.colour"]);
     assert_eq!(specs(), all);
-    sync("2.0.0", &["--accept-loss", "Widget.spec.colour"]).succeeds();
-    cluster.assert_crds(&releases, "2.0.0");
+    sync("2.0.1", &["--accept-loss", "Widget.spec.colour"]).succeeds();
+    cluster.assert_crds(&releases, "2.0.1");
 }
 
 #[test]

@@ -92,7 +92,7 @@ fn no_object_is_rewritten_before_every_api_server_can_have_switched() {
     cluster.create(&widget("v1alpha1", "first", json!({"a": "x"})));
     let (proxy, (note, requests)) = (Proxy::start(&cluster), std::sync::mpsc::channel());
     proxy.set(move |request| {
-        if request.method == "PATCH" {
+        if request.method == "PATCH" || is_crd_write(request) {
             note.send((request.target.contains("/widgets/first"), std::time::Instant::now())).unwrap();
         }
         Fate::Pass

@@ -30,7 +30,7 @@ fn a_value_that_is_set_after_the_scan_is_seen_up_to_the_write_and_after_it() {
     // The watch that follows the scan has yet to open.
     assert_eq!(set_just_before(|request| is_watch(request) && request.path().ends_with("/widgets")), 0);
     // The write of the CRD is on its way, so it has to be taken back.
-    assert!(set_just_before(|request| request.method == "PATCH" && request.path().ends_with(WIDGETS)) >= 2);
+    assert!(set_just_before(is_crd_write) >= 2);
 
     sync_widgets(&cluster, &releases, "2.0.0", &[]).succeeds();
     cluster.assert_crds(&releases, "2.0.0");
@@ -43,8 +43,7 @@ fn a_write_whose_answer_is_lost_is_checked_like_any_other() {
     let releases = begin_with(&cluster, &crds, &widgets("v1", 5));
     let (proxy, late) = (Proxy::start(&cluster), widget("v1", "w002", json!({})));
     let (api, path) = (Api::clone(&cluster), path_of(&late));
-    let is_the_write = |request: &Request| request.method == "PATCH" && request.path().ends_with(WIDGETS);
-    proxy.once(is_the_write, move || {
+    proxy.once(is_crd_write, move || {
         api.patch(&path, &json!({"spec": {"doomed": "precious"}}));
         Fate::LoseAnswer
     });

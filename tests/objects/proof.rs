@@ -88,7 +88,7 @@ fn a_dead_webhook_with_nothing_left_to_convert_is_proved_harmless_and_removed() 
 #[test]
 fn the_proof_is_got_early_so_that_an_upgrade_rewrites_nothing_again() {
     let cluster = Cluster::start();
-    let releases = begin_with(&cluster, &moving_to_v1(), &widgets("v1alpha1", 20));
+    let releases = begin_with(&cluster, &moving_to_v1(), &widgets("v1alpha1", 30));
     let rewrites_of = |version| {
         let audit = cluster.audit(PIPELINE);
         sync_widgets(&cluster, &releases, version, &[]).succeeds();
@@ -100,8 +100,8 @@ fn the_proof_is_got_early_so_that_an_upgrade_rewrites_nothing_again() {
     // Someone else has upgraded the CRD, and trimmed it without migrating.
     replace_crds(&cluster, &releases, "2.0.0");
     trim_by_hand(&cluster, WIDGETS, "v1");
-    assert_eq!(rewrites_of("2.0.0"), 20);
-    assert_eq!(cluster.count_stored_as(WIDGETS, "v1"), 20);
+    assert_eq!(rewrites_of("2.0.0"), 30);
+    assert_eq!(cluster.count_stored_as(WIDGETS, "v1"), 30);
     assert_eq!(rewrites_of("2.0.0"), 0);
 
     // What is left to do afterwards is the field manager's entry, which names the dropped version.
@@ -165,4 +165,24 @@ fn no_value_goes_through_a_version_that_is_not_served() {
     let releases = begin_with(&cluster, &[hidden], &sized);
     sync_widgets(&cluster, &releases, "1.0.0", &[]).succeeds();
     assert_eq!(size_in_etcd(), "large");
+}
+
+#[test]
+fn a_few_objects_are_proved_before_their_old_version_can_no_longer_be_read() {
+    let cluster = Cluster::start();
+    let mut unserved = widget_crd_with(&["v1alpha1", "v1"], &["a", "b"]);
+    unserved["spec"]["versions"][0]["served"] = false.into();
+    take(&mut unserved, "/spec/versions/1/schema/openAPIV3Schema/properties/spec/properties/b");
+    let releases = widget_releases(&[
+        widget_crd_with(&["v1alpha1", "v1"], &["a", "b"]),
+        unserved,
+        widget_crd_with(&["v1"], &["a"]),
+    ]);
+    cluster.for_widgets("sync", &releases, "1.0.0").output().succeeds();
+    cluster.create(&widget("v1", "one", json!({"a": "kept"})));
+    for version in ["1.0.0", "2.0.0", "3.0.0"] {
+        cluster.for_widgets("sync", &releases, version).output().succeeds();
+    }
+    cluster.assert_crds(&releases, "3.0.0");
+    assert_eq!(cluster.stored(WIDGETS)[0]["spec"], json!({"a": "kept"}));
 }

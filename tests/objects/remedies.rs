@@ -142,7 +142,7 @@ fn the_rules_in_the_messages_are_enough_to_migrate(cluster: &Cluster) {
         if sync.code == Some(0) {
             break;
         }
-        let message = sync.exits(1).mentions(&["Forbidden", "Add this rule"]).text();
+        let message = sync.exits(1).mentions(&["Forbidden", "to the ClusterRole"]).text();
         let rule = parse_yaml(&format!("{}}}", quoted(&message, "{apiGroups", "}"))).remove(0);
         assert!(!rules.contains(&rule), "the rule did not help: {message}");
         rules.push(rule);

@@ -4,7 +4,7 @@ use support::*;
 
 /// The only finding, which must have this reason.
 #[track_caller]
-fn finding(fleet: &Fleet, reason: &str) -> Value {
+fn finding(fleet: &Contexts, reason: &str) -> Value {
     eventually(&format!("the audit finds {reason}"), || {
         let audit = fleet.audit(Releases::samples(), &["-o", "json"]);
         match items(&audit.json()["clusters"][0]["findings"]) {
@@ -15,13 +15,13 @@ fn finding(fleet: &Fleet, reason: &str) -> Value {
 }
 
 #[track_caller]
-fn await_healthy(fleet: &Fleet) {
+fn await_healthy(fleet: &Contexts) {
     eventually("the audit finds nothing", || fleet.audit(Releases::samples(), &[]).code == Some(0));
 }
 
 /// With one Widget, stored as v1alpha1.
-fn start() -> (Cluster, Fleet) {
-    let (cluster, mut fleet) = (Cluster::start(), Fleet::default());
+fn start() -> (Cluster, Contexts) {
+    let (cluster, mut fleet) = (Cluster::start(), Contexts::default());
     fleet.add("only", &cluster, PIPELINE);
     cluster.apply(&widget_crd_with(&["v1alpha1"], &["a", "b"]), "tester");
     cluster.create(&widget("v1alpha1", "one", json!({"b": "kept"})));

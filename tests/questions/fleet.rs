@@ -57,7 +57,7 @@ fn a_reader_gets_every_row_right_and_the_commands_fix_what_is_stale() {
     );
 
     let clusters = [("stale", &stale), ("current", &current), ("ahead", &ahead)];
-    let (mut readers, mut admins) = (Fleet::default(), Fleet::default());
+    let (mut readers, mut admins) = (Contexts::default(), Contexts::default());
     for (name, cluster) in clusters {
         readers.add(name, cluster, &reader_of(cluster, &["*"]));
         admins.add(name, cluster, PIPELINE);
@@ -106,7 +106,7 @@ fn a_reader_gets_every_row_right_and_the_commands_fix_what_is_stale() {
 #[test]
 fn a_missing_right_narrows_the_answer() {
     let releases = Releases::samples();
-    let (cluster, mut fleet) = (karpenter_at(&releases, "1.6.0", "1.8.0"), Fleet::default());
+    let (cluster, mut fleet) = (karpenter_at(&releases, "1.6.0", "1.8.0"), Contexts::default());
     cluster.helm_install(Helm::V3, "widgets", &widget_chart("1.0.0", &["a"]), "widgets").succeeds();
     fleet.add("narrow", &cluster, &reader_of(&cluster, &["apps", "apiextensions.k8s.io"]));
     let audit = fleet.audit(&releases, &["-o", "json"]).exits(3).json();
@@ -121,7 +121,7 @@ fn a_missing_right_narrows_the_answer() {
 #[test]
 fn a_silent_cluster_or_source_holds_up_nothing_else() {
     let releases = Releases::samples();
-    let (cluster, mut fleet) = (karpenter_at(&releases, "1.6.0", "1.8.0"), Fleet::default());
+    let (cluster, mut fleet) = (karpenter_at(&releases, "1.6.0", "1.8.0"), Contexts::default());
     cluster.helm_install(Helm::V3, "widgets", &widget_chart("1.0.0", &["a"]), "widgets").succeeds();
     let (mute, slow) = (Proxy::start(&cluster), Proxy::start(&cluster));
     mute.set(|_| Fate::Ignore);
@@ -147,7 +147,7 @@ fn a_silent_cluster_or_source_holds_up_nothing_else() {
 
 #[test]
 fn helms_record_serves_karpenter_where_no_source_is_named() {
-    let (cluster, releases, mut fleet) = (Cluster::start(), Releases::samples(), Fleet::default());
+    let (cluster, releases, mut fleet) = (Cluster::start(), Releases::samples(), Contexts::default());
     for version in ["1.6.0", "1.8.0"] {
         cluster.helm_install(Helm::V3, "karpenter", &Chart::karpenter(&releases, version), "kube-system").succeeds();
     }

@@ -6,7 +6,7 @@ use support::*;
 fn assert_at_a_glance(plan: impl Fn(&[&str]) -> Outcome) {
     let short = plan(&[]).succeeds().stdout;
     assert!(short.lines().count() <= 45 && short.starts_with("The CRDs are stale. Safe"), "{short}");
-    assert_mentions(&short, &["It lacks"]);
+    assert_mentions(&short, &["They lack"]);
     let changes: usize =
         items(&plan(&["-o", "json"]).json()["crds"]).iter().map(|crd| items(&crd["changes"]).len()).sum();
     assert!(changes > 30 && plan(&["--verbose"]).stdout.lines().count() > changes);
@@ -52,7 +52,7 @@ fn strict_makes_a_warning_fail() {
 
 #[test]
 fn every_failure_has_json_and_an_exit_status() {
-    let (fleet, source) = (Fleet::default(), Releases::samples());
+    let (fleet, source) = (Contexts::default(), Releases::samples());
     let run = |line: &str| fleet.shell(&format!("karpenter-crd-operator {line} --source {source}"));
     let fields = |plan: &Value| Vec::from_iter(plan.as_object().unwrap().keys().cloned());
     let good = run("plan --from 1.6.0 --to 1.7.0 -o json").succeeds().json();

@@ -82,7 +82,7 @@ fn a_kustomize_patch_is_not_taken_for_a_whole_object() {
 
 #[test]
 fn rendered_manifests_come_on_standard_input_with_or_without_a_cluster() {
-    let (cluster, releases, mut fleet) = (Cluster::start(), Releases::samples(), Fleet::default());
+    let (cluster, releases, mut fleet) = (Cluster::start(), Releases::samples(), Contexts::default());
     let chart = Chart::new("pools", "1.0.0");
     chart.write("templates/pool.yaml", yaml(&static_node_pool("RELEASE")).replace("RELEASE", "{{ .Release.Name }}"));
     let render = format!("{} template fixed {}", Helm::V3.program().display(), chart.path());
@@ -109,7 +109,9 @@ fn a_jump_past_the_stored_version_is_blocked_whatever_manifests_are_given() {
             assert!(reasons(&plan["blockers"]).contains(&"StoredVersionDropped"), "{pair:?} {args:?}: {plan:#}");
         }
     }
-    offline_plan(&releases, ["0.37.8", "1.0.14"], &["--objects", &file("v1beta1")]).succeeds();
+    offline_plan(&releases, ["0.31.5", "1.14.1"], &[]).exits(3).mentions(&["ProvisionersPresent", "Route"]);
+    let allowed = offline_plan(&releases, ["0.37.8", "1.0.14"], &["--objects", &file("v1beta1")]).succeeds();
+    assert!(!allowed.text().contains("Left for later"), "{allowed:?}");
 }
 
 #[test]

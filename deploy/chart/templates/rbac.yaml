@@ -76,7 +76,7 @@ rules:
     verbs: [get, list, watch, update]
 ---
 {{ include "operator.binding" (dict "root" . "kind" "Role") }}
-{{- range .Values.rbac.helmReleaseNamespaces | uniq }}
+{{- range .Values.rbac.helmReleaseNamespaces | default list | uniq }}
 ---
 # RBAC cannot narrow a list to Helm's own Secrets.
 apiVersion: rbac.authorization.k8s.io/v1

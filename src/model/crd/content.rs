@@ -19,11 +19,9 @@ impl Signs {
 
     pub fn between(installed: &Definition, wanted: &Definition) -> Self {
         let mut signs = Self { older: has_later_apis(wanted, installed), newer: has_later_apis(installed, wanted) };
-        let wanted_schemas = wanted.schemas();
-        for (version, installed) in installed.schemas() {
-            if let Some(wanted) = wanted_schemas.get(&version) {
-                signs = signs.and(Self { older: has_more(wanted, &installed), newer: has_more(&installed, wanted) });
-            }
+        for version in installed.versions.iter().filter_map(|version| wanted.version(&version.name)) {
+            let [installed, wanted] = installed.differences(&version.name, wanted, &version.name);
+            signs = signs.and(Self { older: has_more(&wanted, &installed), newer: has_more(&installed, &wanted) });
         }
         signs
     }

@@ -4,6 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ManagedFieldsEntr
 use serde_json::{Value, json};
 
 use super::{Installed, entries};
+use crate::model::api::OPERATOR;
 
 pub const SCHEMA: &[&str] = &["spec", "versions"];
 
@@ -25,9 +26,11 @@ pub fn spec_writers(crd: &Installed) -> impl Iterator<Item = &str> {
     crd.managed_fields().iter().filter(|entry| holds(fields(entry), &["spec"])).filter_map(|e| e.manager.as_deref())
 }
 
-/// Who, apart from `manager`'s apply, has written the field at `path` last.
+/// Who, apart from `manager`'s apply and our own updates, has written the field at `path` last.
 pub fn other_writer<'a>(crd: &'a Installed, manager: &str, path: &[&str]) -> Option<&'a str> {
-    let others = crd.managed_fields().iter().filter(|entry| !is_apply_by(entry, manager) && holds(fields(entry), path));
+    let is_ours =
+        |entry: &ManagedFieldsEntry| is_apply_by(entry, manager) || entry.manager.as_deref() == Some(OPERATOR);
+    let others = crd.managed_fields().iter().filter(|entry| !is_ours(entry) && holds(fields(entry), path));
     others.max_by_key(|entry| entry.time.clone())?.manager.as_deref()
 }
 

@@ -4,6 +4,7 @@ pub mod admission;
 pub mod content;
 pub mod defaults;
 pub mod diff;
+mod differences;
 pub mod installed;
 pub mod managed_fields;
 mod normalize;
@@ -21,6 +22,7 @@ pub use installed::Installed;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub use normalize::Dialect;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::model::finding::named;
@@ -138,28 +140,60 @@ impl Definition {
         })
     }
 
-    /// The spec without `conversion`.
+    /// The spec without `conversion`, as JSON.
     #[expect(clippy::expect_used, reason = "the bytes were packed from JSON in `new`")]
-    pub fn spec(&self) -> Value {
-        let mut json = Vec::new();
-        flate2::read::DeflateDecoder::new(&*self.packed).read_to_end(&mut json).expect("the spec inflates");
-        serde_json::from_slice(&json).expect("the spec is JSON")
+    fn spec_text(&self) -> String {
+        let mut json = String::with_capacity(self.size);
+        flate2::read::DeflateDecoder::new(&*self.packed).read_to_string(&mut json).expect("the spec inflates");
+        json
     }
 
-    /// The schema of each API version.
-    pub fn schemas(&self) -> BTreeMap<String, Value> {
-        let mut spec = self.spec();
-        let schema = |(index, version): (usize, &ApiVersion)| {
-            (version.name.clone(), spec["versions"][index]["schema"]["openAPIV3Schema"].take())
-        };
-        self.versions.iter().enumerate().map(schema).collect()
+    /// The spec without `conversion`.
+    #[expect(clippy::expect_used, reason = "the text was written from JSON in `new`")]
+    pub fn spec(&self) -> Value {
+        serde_json::from_str(&self.spec_text()).expect("the spec is JSON")
+    }
+
+    /// The whole CRD as JSON, made without parsing the spec. `rest` has its `metadata`, and `spec.conversion` if any.
+    pub fn document_text(&self, rest: &Value) -> String {
+        let (spec, metadata) = (self.spec_text(), &rest["metadata"]);
+        let conversion = rest["spec"].get("conversion").map(|it| format!(r#""conversion":{it},"#)).unwrap_or_default();
+        let fields = &spec[1..];
+        format!(
+            r#"{{"apiVersion":"{API_VERSION}","kind":"{KIND}","metadata":{metadata},"spec":{{{conversion}{fields}}}"#
+        )
+    }
+
+    /// The schema of one API version as JSON, which is `null` if there is none.
+    fn schema_text(&self, version: &str) -> String {
+        #[derive(Deserialize)]
+        struct Spec<'a> {
+            #[serde(borrow)]
+            versions: Vec<Version<'a>>,
+        }
+        #[derive(Deserialize)]
+        struct Version<'a> {
+            name: String,
+            #[serde(borrow, default)]
+            schema: BTreeMap<String, &'a RawValue>,
+        }
+        let text = self.spec_text();
+        let versions = serde_json::from_str::<Spec<'_>>(&text).map(|spec| spec.versions).unwrap_or_default();
+        let schema = versions.iter().find(|one| one.name == version).and_then(|one| one.schema.get("openAPIV3Schema"));
+        schema.map_or("null", |schema| schema.get()).to_owned()
     }
 
     /// The schema of one API version, without the descriptions that make up most of its size.
     pub fn schema(&self, version: &str) -> Value {
-        let mut schema = self.schemas().remove(version).unwrap_or_default();
+        let mut schema = serde_json::from_str(&self.schema_text(version)).unwrap_or_default();
         remove_descriptions(&mut schema);
         schema
+    }
+
+    /// A schema of this CRD and one of `other`, with enough of each to tell how they differ in what they can hold.
+    pub fn differences(&self, version: &str, other: &Self, others_version: &str) -> [Value; 2] {
+        differences::between(&self.schema_text(version), &other.schema_text(others_version))
+            .unwrap_or_else(|_| [self.schema(version), other.schema(others_version)])
     }
 
     pub fn version(&self, name: &str) -> Option<&ApiVersion> {
@@ -221,7 +255,7 @@ impl Definition {
 
     /// This CRD with a storage version that also keeps whatever that of `other` does.
     pub fn storing_fields_of(&self, other: &Self) -> Result<Self, String> {
-        let (mut spec, theirs) = (self.spec(), other.schemas().remove(other.storage()).unwrap_or_default());
+        let (mut spec, theirs) = (self.spec(), other.schema(other.storage()));
         if let Some(index) = self.versions.iter().position(|version| version.storage) {
             widen::widen(&mut spec["versions"][index]["schema"]["openAPIV3Schema"], &theirs);
         }

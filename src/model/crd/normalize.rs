@@ -31,11 +31,18 @@ impl Dialect {
 }
 
 /// Schema keywords whose zero value the server leaves out.
-const OMITTED_WHEN_EMPTY: &str = "id $schema description type format title exclusiveMaximum exclusiveMinimum pattern \
-    uniqueItems enum required allOf oneOf anyOf properties patternProperties dependencies definitions nullable";
+#[rustfmt::skip]
+const OMITTED_WHEN_EMPTY: [&str; 20] = [
+    "type", "description", "properties", "required", "format", "pattern", "enum", "anyOf", "allOf", "oneOf", "nullable",
+    "id", "$schema", "title", "exclusiveMaximum", "exclusiveMinimum", "uniqueItems", "patternProperties",
+    "dependencies", "definitions",
+];
 /// Schema keywords whose zero value has a meaning.
-const KEPT_WHEN_EMPTY: &str = "$ref default example maximum minimum multipleOf maxLength minLength maxItems minItems \
-    maxProperties minProperties items not additionalProperties additionalItems externalDocs";
+#[rustfmt::skip]
+const KEPT_WHEN_EMPTY: [&str; 17] = [
+    "items", "additionalProperties", "default", "maximum", "minimum", "multipleOf", "maxLength", "minLength", "maxItems",
+    "minItems", "maxProperties", "minProperties", "not", "additionalItems", "externalDocs", "$ref", "example",
+];
 
 /// Normalises the spec in place, and takes its conversion settings out.
 pub fn spec(spec: &mut Value, dialect: Dialect) -> Value {
@@ -78,7 +85,6 @@ fn conversion(mut conversion: Value) -> Value {
 
 fn schema(node: &mut Value, dialect: Dialect) {
     let Some(keywords) = node.as_object_mut() else { return };
-    let listed = |list: &str, key: &str| list.split_ascii_whitespace().any(|word| word == key);
     keywords.retain(|key, value| {
         match (key.as_str(), &mut *value) {
             ("properties", Value::Object(properties)) => properties.values_mut().for_each(|p| schema(p, dialect)),
@@ -93,10 +99,10 @@ fn schema(node: &mut Value, dialect: Dialect) {
             ("default" | "enum" | "example", literal) => whole_numbers(literal),
             _ => {}
         }
-        if listed(OMITTED_WHEN_EMPTY, key) || key.starts_with("x-kubernetes-") {
+        if OMITTED_WHEN_EMPTY.contains(&key.as_str()) || key.starts_with("x-kubernetes-") {
             !is_empty(value)
         } else {
-            listed(KEPT_WHEN_EMPTY, key) && !value.is_null()
+            KEPT_WHEN_EMPTY.contains(&key.as_str()) && !value.is_null()
         }
     });
 }

@@ -25,7 +25,7 @@ use crate::model::workload::{Rollout, Workload, split_image};
 pub(super) const SELECTOR: &str = "app.kubernetes.io/name=karpenter";
 pub(super) const GROUP_PREFIX: &str = "karpenter.";
 const CORE_GROUP: &str = "karpenter.sh";
-const NODE_POOLS: &str = "nodepools.karpenter.sh";
+pub(super) const NODE_POOLS: &str = "nodepools.karpenter.sh";
 const NODE_CLAIMS: &str = "nodeclaims.karpenter.sh";
 const EC2_NODE_CLASSES: &str = "ec2nodeclasses.karpenter.k8s.aws";
 const PROVISIONERS: &str = "provisioners.karpenter.sh";
@@ -123,7 +123,7 @@ pub(super) fn started_without_crds(snapshot: &Snapshot) -> Option<Finding> {
 }
 
 /// Worded to follow "delete the object".
-pub(super) fn deletion_costs(cluster: &ClusterState, crd: &str) -> &'static str {
+pub fn deletion_costs(cluster: &ClusterState, crd: &str) -> &'static str {
     match crd {
         _ if !cluster.is_karpenter() => "",
         NODE_POOLS => ", which terminates its nodes",

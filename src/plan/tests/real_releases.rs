@@ -41,9 +41,9 @@ fn read(releases: &Releases) -> Vec<Real> {
                 releases.crds(version).into_iter().map(|crd| Rc::new(Installed::new(crd).unwrap())).collect();
             let mut features = BTreeSet::new();
             for def in installed.iter().map(|live| &live.def).filter(|def| def.name.contains(".karpenter.")) {
-                def.schemas().iter().for_each(|(version, schema)| {
-                    add_features(schema, &format!("{}/{version}", def.name), &mut features)
-                });
+                for version in def.versions.iter().map(|version| &version.name) {
+                    add_features(&def.schema(version), &format!("{}/{version}", def.name), &mut features);
+                }
             }
             (installed, Rc::new(features))
         });

@@ -140,7 +140,7 @@ fn dropping_the_cache_changes_no_plan() {
         }
         let summary = |plan: Plan| {
             let crds: Vec<_> =
-                plan.crds.iter().map(|crd| (crd.state, crd.write.as_ref().map(|write| write.outcome()))).collect();
+                plan.crds.iter().map(|crd| (crd.state, crd.write.as_ref().map(|write| write.outcome(None)))).collect();
             (crds, consequence(&world, &plan), plan.findings.blockers, plan.findings.warnings)
         };
         assert_eq!(summary(world.plan_from(warm)), summary(world.plan()));

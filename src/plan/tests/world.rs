@@ -167,7 +167,9 @@ impl World {
     pub fn stepped(self) -> Self {
         let plan = self.plan();
         let step = plan.next_step().unwrap_or_else(|| panic!("no step, but {:?}", plan.findings.blockers));
-        let mut after = step.writes.iter().fold(self.clone(), |world, write| world.having(write.outcome()));
+        let mut after = step.writes.iter().fold(self.clone(), |world, write| {
+            world.having(serde_json::from_str::<Value>(&write.outcome(None)).unwrap())
+        });
         for migration in step.migrations {
             after.installed.get_mut(&migration.live.def.name).unwrap()["status"]["storedVersions"] =
                 json!([migration.live.def.storage()]);

@@ -80,8 +80,13 @@ impl History {
         if let Some(known) = known.filter(|known| known.resource_version == newest.resource_version) {
             return Ok(known.record.clone());
         }
-        let (record, crds) =
+        let (mut record, crds) =
             self.read(&newest, |parser, record, files| (record.clone(), crds_of(parser, record, files))).await?;
+        let earlier = self.earlier_secrets();
+        let running = earlier.iter().find(|secret| label(secret, "status") == "deployed").or(earlier.first());
+        if let Some(before) = running.filter(|_| !record.is_deployed) {
+            record.repeats_version = self.version_of(before).await?.as_ref() == Some(&record.version);
+        }
         self.newest.replace(Some(Rc::new(Newest {
             resource_version: newest.resource_version,
             record: record.clone(),

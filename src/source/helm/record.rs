@@ -13,7 +13,8 @@ use kube::ResourceExt as _;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::model::api::HelmReleaseRef;
+use crate::model::api::{HelmReleaseRef, WorkloadKind};
+use crate::model::crd;
 use crate::model::finding::named;
 use crate::model::helm::HelmRecord;
 use crate::model::version;
@@ -90,16 +91,19 @@ pub fn unpack(release: HelmReleaseRef, secret: &Secret) -> Result<(HelmRecord, V
             STANDARD.decode(data.as_ref().map_or("", |data| &data.0)).map_err(|_| damaged("a file is not base64"))?;
         crd_files.push(File { name: format!("{name} in {title}"), bytes });
     }
+    let renders = |kind: &str| manifest.is_some_and(|text| text.get().contains(&format!("\\nkind: {kind}")));
     let record = HelmRecord {
         target_namespace: namespace.filter(|name| !name.is_empty()).unwrap_or_else(|| release.namespace.clone()),
         release,
-        is_pending: secret.labels().get("status").is_some_and(|status| status.starts_with("pending")),
+        is_deployed: secret.labels().get("status").is_some_and(|status| status == "deployed"),
+        repeats_version: false,
+        has_workloads: WorkloadKind::ALL.iter().any(|kind| renders(&kind.to_string())),
         chart: metadata.name,
         version,
         app_version: metadata.app_version.as_deref().and_then(version::of_tag),
         subcharts: metadata.dependencies.into_iter().flatten().map(|dependency| dependency.name).collect(),
         has_crds_folder: !crd_files.is_empty(),
-        has_crds_in_templates: manifest.is_some_and(|text| text.get().contains("\\nkind: CustomResourceDefinition")),
+        has_crds_in_templates: renders(crd::KIND),
     };
     Ok((record, crd_files))
 }

@@ -32,6 +32,7 @@ impl<'a> Upgrade<'a> {
         self.cluster.finish_rollout(&workload);
         self.cluster.sync(&self.source, &["--allow-downgrade"]).succeeds();
         sleep(CALM);
+        await_calm(self.cluster);
     }
 
     pub fn run(&self) -> Turn {
@@ -63,7 +64,7 @@ impl<'a> Upgrade<'a> {
         self.cluster.deploy(&self.releases.workload(self.to));
         let [plan, sync] = ["plan", "sync"].map(|command| self.cluster.cli(command, &self.source).into_command());
         let planned = timed(self.cluster, &plan);
-        sleep(CALM / 3);
+        await_calm(self.cluster);
         [planned, until_updated(self.cluster, &self.changed, || timed(self.cluster, &sync))]
     }
 
@@ -95,20 +96,14 @@ impl<'a> Upgrade<'a> {
         let differ = self.cluster.file("differ", "#!/bin/sh\ndiff -u -N \"$@\"\nexit 0\n");
         std::fs::set_permissions(&differ, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
         let diffed = timed(self.cluster, self.kubectl("diff").env("KUBECTL_EXTERNAL_DIFF", differ));
-        sleep(CALM / 3);
+        await_calm(self.cluster);
         [diffed, until_updated(self.cluster, &self.changed, || timed(self.cluster, &self.kubectl("apply")))]
     }
 
     fn bare(&self) -> Turn {
         self.reset();
-        let mut crds = self.releases.crds(self.to);
-        crds.retain(|crd| self.changed.contains(name_of(crd)));
-        until_updated(self.cluster, &self.changed, || {
-            std::thread::scope(|scope| {
-                crds.iter().for_each(|crd| drop(scope.spawn(|| self.cluster.apply(crd, "helm"))))
-            });
-            Turn::default()
-        })
+        let done = bare_requests(self.cluster, self.releases, [self.from, self.to], false).done;
+        Turn { updated: done, ..Turn::default() }
     }
 }
 
@@ -124,7 +119,7 @@ pub fn beside_peers(releases: &Releases) {
             writes.add("`helm upgrade`, Helm 4", upgrade.helm(Helm::V4));
             let [diff, apply] = upgrade.by_kubectl();
             writes.add("`kubectl apply --server-side`", apply);
-            writes.add("bare parallel requests", upgrade.bare());
+            writes.add("bare dry run and write", upgrade.bare());
             writes.add("`run`", upgrade.run());
             let [plan, sync] = upgrade.once();
             writes.add("`sync`", sync);
@@ -139,18 +134,19 @@ pub fn beside_peers(releases: &Releases) {
 pub fn among_many_objects(releases: &Releases) {
     let cluster = Cluster::start();
     cluster.install_operator_without_guards();
-    let (upgrade, mut table) = (Upgrade::new(&cluster, releases, releases, ["1.8.0", "1.9.0"]), Table::default());
+    let upgrade = Upgrade::new(&cluster, releases, releases, ["1.8.0", "1.9.0"]);
     upgrade.reset();
-    let mut present = 0;
-    for claims in [0, 1000, 10_000] {
-        create_claims(&cluster, "v1", present..claims);
-        present = claims;
-        for _ in 0..turns(5) {
-            table.add(&format!("`run`, {claims}"), upgrade.run());
-            let [plan, sync] = upgrade.once();
-            table.add(&format!("`sync`, {claims}"), sync);
-            table.add(&format!("`plan`, {claims}"), plan);
-        }
+    create_claims(&cluster, "v1", 0..10_000);
+    let (mut table, client) = (Table::default(), http_client(Some(&cluster.identity.ca)));
+    for _ in 0..turns(3) {
+        await_calm(&cluster);
+        let (start, url) = (Instant::now(), format!("{}{}", cluster.url, objects_path(NODECLAIMS, "v1")));
+        std::io::copy(&mut client.get(url).bearer_auth(ADMIN).send().unwrap(), &mut std::io::sink()).unwrap();
+        table.add("one bare list", Turn { done: Some(milliseconds(start)), ..Turn::default() });
+        let [plan, sync] = upgrade.once();
+        table.add("`plan`", plan);
+        table.add("`sync`", sync);
+        table.add("`run`", upgrade.run());
     }
-    table.print("1.8.0 → 1.9.0, with so many NodeClaims", false);
+    table.print("1.8.0 → 1.9.0 among 10,000 NodeClaims", true);
 }

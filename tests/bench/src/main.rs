@@ -2,10 +2,12 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod add_ons;
 mod follow;
 mod large;
 mod measure;
 mod migrate;
+mod questions;
 mod rest;
 mod sources;
 mod throttled;
@@ -14,8 +16,12 @@ use support::Releases;
 
 type Part = (&'static str, fn(&Releases));
 
-const PARTS: [Part; 7] = [
+const PARTS: [Part; 11] = [
     ("follow", follow::beside_peers),
+    ("add-ons", add_ons::run),
+    ("together", add_ons::together),
+    ("audit", questions::audit),
+    ("offline", questions::offline),
     ("scale", follow::among_many_objects),
     ("migrate", migrate::run),
     ("rest", rest::run),

@@ -3,12 +3,82 @@
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use support::*;
 
 pub fn turns(default: usize) -> usize {
     std::env::var("TURNS").map_or(default, |turns| turns.parse().unwrap())
+}
+
+/// `ONLY` narrows a part to the inputs whose names hold that text.
+pub fn is_chosen(name: &str) -> bool {
+    std::env::var("ONLY").ok().is_none_or(|only| name.contains(&only))
+}
+
+/// Waits until the API server has rebuilt its caches and its OpenAPI documents after a CRD write.
+pub fn await_calm(cluster: &Cluster) {
+    within(seconds(300), "the API server is idle", || {
+        let before = cluster.api_server_ticks();
+        std::thread::sleep(Duration::from_millis(500));
+        cluster.api_server_ticks() - before <= 3
+    });
+}
+
+pub fn stored_objects_path(crd: &Value) -> String {
+    let storage = items(&crd["spec"]["versions"]).iter().find(|version| version["storage"] == true).unwrap();
+    objects_path(name_of(crd), text(&storage["name"]))
+}
+
+/// The least that any client must ask for: a dry run of each changed CRD, its write, and a list of its objects.
+/// The bodies are made beforehand, and the answers are not parsed.
+pub fn bare_requests(cluster: &Cluster, releases: &Releases, pair: [&str; 2], with_lists: bool) -> Turn {
+    let (changed, client) = (changed_crds(releases, pair), http_client(Some(&cluster.identity.ca)));
+    let crds = releases.crds(pair[1]).into_iter().filter(|crd| changed.contains(name_of(crd)));
+    let crds: Vec<_> = crds.map(|crd| (crd.to_string(), crd)).collect();
+    let send = |request: reqwest::blocking::RequestBuilder| {
+        let metadata = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+        request
+            .bearer_auth(ADMIN)
+            .header("accept", metadata)
+            .send()
+            .unwrap()
+            .error_for_status()
+            .unwrap()
+            .bytes()
+            .unwrap()
+    };
+    let start = Instant::now();
+    for query in ["&dryRun=All", ""] {
+        let write = |(body, crd): &(String, Value)| {
+            let url = format!("{}{}?force=true&fieldManager=helm{query}", cluster.url, crd_path(name_of(crd)));
+            send(client.patch(url).header("content-type", "application/apply-patch+yaml").body(body.clone()));
+            if with_lists && query.is_empty() {
+                while cluster.try_get(&stored_objects_path(crd)).is_err() {}
+            }
+        };
+        std::thread::scope(|scope| crds.iter().for_each(|crd| drop(scope.spawn(|| write(crd)))));
+    }
+    Turn { done: Some(milliseconds(start)), ..Turn::default() }
+}
+
+/// Starts the operator on CRDSyncs that are all there already, each given by its name, its release and its spec.
+pub fn until_in_sync(cluster: &Cluster, source: &Releases, syncs: &[(String, String, Value)]) -> Turn {
+    let crd = Outcome::of(cluster.command(binary()).arg("crd")).succeeds();
+    cluster.apply(&parse_yaml(&crd.stdout)[0], "tester");
+    syncs.iter().for_each(|(name, _, spec)| cluster.set_crdsync(name, spec.clone()));
+    let (start, operator) = (Instant::now(), cluster.operator(source).start());
+    for (name, version, _) in syncs {
+        within(seconds(600), &format!("{name} is in sync"), || {
+            cluster
+                .status(name)
+                .is_ok_and(|status| status.is("Ready", "True", "InSync") && status.0["crdVersion"] == **version)
+        });
+    }
+    let done = Some(milliseconds(start));
+    // It goes on to look ahead at the next releases.
+    std::thread::sleep(seconds(15));
+    Turn { updated: None, done, peak_mib: Some(memory_mib(&operator, "VmHWM")) }
 }
 
 pub fn milliseconds(start: Instant) -> f64 {
@@ -27,13 +97,18 @@ pub struct Turn {
 
 /// Runs a command under GNU time, which reports its peak memory.
 pub fn timed(cluster: &Cluster, command: &Command) -> Turn {
+    timed_to(0, cluster, command)
+}
+
+/// The same for a command that ends with this exit status.
+pub fn timed_to(code: i32, cluster: &Cluster, command: &Command) -> Turn {
     let report = cluster.fresh_path("memory");
-    let mut wrapped = wrapped("/usr/bin/time", &["-f", "%M", "-o"], command);
+    let mut wrapped = wrapped("/usr/bin/time", &["-q", "-f", "%M", "-o"], command);
     wrapped.arg(&report).arg(command.get_program()).args(command.get_args());
     let start = Instant::now();
     let outcome = Outcome::of(&mut wrapped);
     let done = milliseconds(start);
-    outcome.succeeds();
+    outcome.exits(code);
     let kib: f64 = std::fs::read_to_string(report).unwrap().trim().parse().unwrap();
     Turn { updated: None, done: Some(done), peak_mib: Some(kib / 1024.0) }
 }

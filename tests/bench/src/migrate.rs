@@ -47,7 +47,7 @@ fn by_operator(cluster: &Cluster, releases: &Releases) -> Turn {
 }
 
 pub fn run(releases: &Releases) {
-    for (claims, turns, with_peers) in [(1000, turns(3), true), (10_000, 1, false)] {
+    for claims in [1000, 10_000].into_iter().filter(|claims| is_chosen(&format!("{claims} "))) {
         let (cluster, workload) = (Cluster::start(), releases.workload("1.0.14"));
         cluster.install_operator_without_guards();
         cluster.deploy(&workload);
@@ -66,7 +66,7 @@ pub fn run(releases: &Releases) {
             ("`run`, from its start", &|| by_operator(&cluster, releases)),
         ];
         let mut table = Table::default();
-        for (name, contender) in (0..turns).flat_map(|_| &contenders[usize::from(!with_peers)..]) {
+        for (name, contender) in (0..turns(1)).flat_map(|_| &contenders[..if claims > 1000 { 3 } else { 4 }]) {
             reset(&cluster, releases);
             table.add(name, contender());
             assert_eq!(cluster.count_stored_as(NODECLAIMS, "v1"), claims);

@@ -13,7 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 const OLD: &str = "1.6.0";
 const NEW: &str = "1.9.0";
 
-/// Shows stale CRDs, a refused NodeClaim and the operator mending both, on a local control plane.
+/// Shows stale CRDs, a refused NodeClaim and the operator fixing both, on a local control plane.
 #[derive(Parser)]
 #[command(name = "scripts/demo")]
 struct Options {
@@ -62,11 +62,17 @@ impl Demo<'_> {
             self.helm("karpenter", version, &Chart::karpenter(self.releases, version)).succeeds();
         }
         self.cluster.assert_crds(self.releases, OLD);
+        // The demo's chart has no roles. Upstream's grants this right, which tells Karpenter from a look-alike.
+        self.cluster.vouch_for(&self.releases.workload(NEW).in_namespace("karpenter"));
 
         heading(&format!(
             "Helm left the CRDs at {OLD}. What the new controller writes is refused, so no node launches."
         ));
         self.create_claim().exits(1);
+
+        heading("audit finds that, and writes nothing.");
+        let audit = self.cluster.cli_without_source("audit").settle_seconds(None).output();
+        show(&format!("{OPERATOR} audit"), audit).exits(3).mentions(&["stale"]);
 
         heading("The official remedy, the karpenter-crd chart, is refused too.");
         self.install_crd_chart().exits(1);
@@ -75,8 +81,6 @@ impl Demo<'_> {
     fn show_the_operator(&self) -> Operator {
         heading("Install the operator. This cluster has no nodes, so it runs here, under its ServiceAccount.");
         prompt("kubectl apply -f deploy/install.yaml");
-        // The demo's chart has no roles. Upstream's grants this right, which tells Karpenter from a look-alike.
-        self.cluster.vouch_for(&self.releases.workload(NEW).in_namespace("karpenter"));
         prompt(&format!("{OPERATOR} run --source {} &", self.releases));
         let operator = self.cluster.operator(self.releases).settle_seconds(None).start();
         self.cluster.await_in_sync("karpenter", NEW);

@@ -91,6 +91,13 @@ impl Cluster {
         self.start_api_server();
     }
 
+    /// The processor time that the API server has used, in hundredths of a second.
+    pub fn api_server_ticks(&self) -> u64 {
+        let pid = self.api_server.lock().unwrap().as_ref().unwrap().pid();
+        let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+        stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum()
+    }
+
     /// 34 for Kubernetes 1.34.
     pub fn minor_version(&self) -> u32 {
         text(&self.get("/version")["minor"]).trim_end_matches('+').parse().unwrap()

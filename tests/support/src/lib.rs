@@ -17,12 +17,13 @@ mod balancer;
 mod chart;
 mod chart_repository;
 mod cluster;
+mod contexts;
 mod conversion;
 mod crds;
 mod crdsync;
 mod etcd;
 mod etcd_relay;
-mod fleet;
+
 mod net;
 mod objects;
 mod operator;
@@ -43,7 +44,7 @@ mod workload;
 pub use serde_json::{Value, json};
 
 pub use self::{
-    add_ons::*, api::*, audit::*, balancer::*, chart::*, chart_repository::*, cluster::*, conversion::*, crds::*,
-    crdsync::*, fleet::*, net::*, objects::*, operator::*, pki::*, process::*, proxy::*, registry::*, releases::*,
+    add_ons::*, api::*, audit::*, balancer::*, chart::*, chart_repository::*, cluster::*, contexts::*, conversion::*,
+    crds::*, crdsync::*, net::*, objects::*, operator::*, pki::*, process::*, proxy::*, registry::*, releases::*,
     second_server::*, server::*, stage::*, tools::*, wait::*, webhook::*, widgets::*, workload::*,
 };

@@ -116,6 +116,13 @@ pub fn is_watch(request: &Request) -> bool {
     request.target.contains("watch=true")
 }
 
+/// Any real write of an existing CRD.
+pub fn is_crd_write(request: &Request) -> bool {
+    request.method != "GET"
+        && request.target.contains("/customresourcedefinitions/")
+        && !request.target.contains("dryRun")
+}
+
 pub fn is_crd_apply(request: &Request) -> bool {
     request.target.contains("/customresourcedefinitions/") && request.target.contains("fieldManager=helm")
 }

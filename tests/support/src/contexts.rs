@@ -6,19 +6,19 @@ use tempfile::TempDir;
 
 use super::*;
 
-pub struct Fleet {
+pub struct Contexts {
     config: Value,
     folder: TempDir,
 }
 
-impl Default for Fleet {
+impl Default for Contexts {
     fn default() -> Self {
         let config = json!({"apiVersion": "v1", "kind": "Config", "clusters": [], "users": [], "contexts": []});
         Self { config, folder: scratch() }
     }
 }
 
-impl Fleet {
+impl Contexts {
     /// Adds a context, which becomes the current one.
     pub fn add(&mut self, name: &str, cluster: &Cluster, token: &str) {
         self.add_at(name, &cluster.url, &cluster.identity.ca, token);
@@ -65,5 +65,5 @@ impl Fleet {
 
 /// `plan --from --to`, where there is no cluster to reach.
 pub fn offline_plan(source: impl Display, [from, to]: [&str; 2], args: &[&str]) -> Outcome {
-    Outcome::of(Fleet::default().cli("plan", source, &["--from", from, "--to", to]).args(args))
+    Outcome::of(Contexts::default().cli("plan", source, &["--from", from, "--to", to]).args(args))
 }
