@@ -104,7 +104,7 @@ pub struct Finding {
     pub reason: Reason,
     pub object: Option<String>,
     /// For an object that is a manifest.
-    pub file: Option<String>,
+    pub file: Option<Box<str>>,
     pub message: String,
     pub remedy: String,
     /// The releases to run first, where that is the remedy.
@@ -125,7 +125,11 @@ impl Finding {
     /// Names the file after the object.
     pub fn in_file(self, file: Option<&str>) -> Self {
         let (Some(object), Some(file)) = (&self.object, file.map(plain)) else { return self };
-        Self { message: self.message.replacen(object, &format!("{object} in {file}"), 1), file: Some(file), ..self }
+        Self {
+            message: self.message.replacen(object, &format!("{object} in {file}"), 1),
+            file: Some(file.into()),
+            ..self
+        }
     }
 
     /// A finding whose message starts with the object's name.

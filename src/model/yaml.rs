@@ -109,13 +109,16 @@ pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, Unreadable> {
     Ok(documents)
 }
 
-/// Names the two mix-ups that are far more common than broken YAML.
+/// Names the mix-ups that are far more common than broken YAML.
 fn explain(text: &str, cause: String) -> Unreadable {
     if text.trim_start().starts_with('<') {
         let remedy = "Use the raw file; this is often an error or login page that was saved in its place";
         Unreadable { cause: "is an HTML page, not YAML".into(), remedy }
     } else if ["{{-", "{{ ", "{{."].iter().any(|opening| text.contains(opening)) {
         template()
+    } else if let Some(line) = text.lines().position(|line| line.contains(":\u{a0}")) {
+        let cause = format!("has a non-breaking space after the colon in line {}", line + 1);
+        Unreadable { cause, remedy: "Replace it with a plain space; it often comes with text from a web page" }
     } else {
         Unreadable { cause, remedy: "Correct or replace the file" }
     }
@@ -158,6 +161,7 @@ mod tests {
         assert!(cause("<!DOCTYPE html>\n<html><body>Not Found</body></html>").contains("HTML"));
         assert!(cause("kind: A\nmetadata:\n  {{- with .Values.a }}\n  a: b\n  {{- end }}\n").contains("Helm template"));
         assert!(cause("kind: CustomResourceDefinition\nmetadata: {name: '{{ .Values.a }}'}").contains("Helm template"));
+        assert!(cause("a:\u{a0}1\nb: 2\n").contains("non-breaking space after the colon in line 1"));
         assert!(cause("404 page not found").contains("not a Kubernetes object"));
         assert!(cause("a: 1\na: 2\n").contains("line 2"));
     }

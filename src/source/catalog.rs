@@ -27,7 +27,7 @@ type Versions = Rc<BTreeSet<Version>>;
 enum Backend {
     Folder(Folder),
     Helm(Rc<History>),
-    Repository(ChartRepository),
+    Repository(Box<ChartRepository>),
     Oci(oci::Repository),
     Web(web::Template),
 }
@@ -56,7 +56,7 @@ impl Catalog {
             Location::Folder { path, chart } => Backend::Folder(Folder { path: path.clone(), chart: chart.clone() }),
             Location::Oci(url) => Backend::Oci(oci::Repository::new(url, options, pull_secret)),
             Location::Repository { url, chart } => {
-                Backend::Repository(ChartRepository::new(url, chart, options, pull_secret))
+                Backend::Repository(Box::new(ChartRepository::new(url, chart, options, pull_secret)))
             }
             Location::Web(address) => Backend::Web(web::Template::new(address, Authorizer::web(options, pull_secret))),
         };
