@@ -75,8 +75,7 @@ pub fn judge(snapshot: &Snapshot, pairs: &[Pair<'_>]) -> Result<Vec<Judgement>, 
 }
 
 fn by_records(snapshot: &Snapshot, Pair { live, wanted }: Pair<'_>) -> Option<Judgement> {
-    let was_ahead = snapshot.reported(live).is_some_and(|reported| reported.state == State::Ahead.to_string());
-    if snapshot.origin == Origin::Cluster && was_ahead {
+    if snapshot.origin == Origin::Cluster && was_ahead(snapshot, live) {
         return Some(judged(Age::Newer, "the status found it ahead, and it has not changed since"));
     }
     if live.def.digest == wanted.digest {
@@ -96,6 +95,13 @@ fn by_records(snapshot: &Snapshot, Pair { live, wanted }: Pair<'_>) -> Option<Ju
         std::cmp::Ordering::Equal => Age::Unknown,
     };
     Some(judged(age, format!("our records have it as of release {release}")))
+}
+
+/// A status that was in doubt says nothing.
+fn was_ahead(snapshot: &Snapshot, live: &Installed) -> bool {
+    let was_ready = snapshot.status.condition("Ready").is_some_and(|ready| ready.status == "True");
+    (was_ready || snapshot.origin == Origin::Cluster)
+        && snapshot.reported(live).is_some_and(|reported| reported.state == State::Ahead.to_string())
 }
 
 fn by_hand(live: &Installed) -> bool {
@@ -130,14 +136,18 @@ fn by_content_or_source(snapshot: &Snapshot, pairs: &[Pair<'_>], has_newer: bool
     let signs = if signs == Signs::default() && !has_newer { by_missing_crds(snapshot) } else { signs };
     let installed: Vec<_> = pairs.iter().map(|pair| &**pair.live).collect();
     // Karpenter's releases are known never to drop a field without adding another. Other add-ons do.
-    if signs == Signs::NEWER
-        && !snapshot.is_karpenter()
-        && let Some(release) = other_releases::earlier_release_of(snapshot, &installed)?
-    {
-        return Ok(judged(
-            Age::Older,
-            format!("it has more than the release, but is as in the earlier release {release}"),
-        ));
+    if signs == Signs::NEWER && !snapshot.is_karpenter() {
+        match other_releases::earlier_release_of(snapshot, &installed)? {
+            Match::Release(release) => {
+                let because = format!("it has more than the release, but is as in the earlier release {release}");
+                return Ok(judged(Age::Older, because));
+            }
+            Match::Unreachable(finding) if !installed.iter().all(|live| was_ahead(snapshot, live)) => {
+                let because = "it has more than the release, and the source does not tell whether an earlier one had";
+                return Ok(Judgement { doubt: Some(finding), ..judged(Age::Newer, because) });
+            }
+            Match::Unreachable(_) | Match::None => {}
+        }
     }
     if !karpenter::content_misleads(snapshot) {
         match signs {

@@ -36,7 +36,7 @@ pub fn release_of(snapshot: &Snapshot, differing: &[&Installed], was_in_place: b
 }
 
 /// The release before the wanted one that these CRDs are of, if a few tries find it.
-pub fn earlier_release_of(snapshot: &Snapshot, differing: &[&Installed]) -> Result<Option<Version>, Need> {
+pub fn earlier_release_of(snapshot: &Snapshot, differing: &[&Installed]) -> Result<Match, Need> {
     let earlier: Vec<_> = listed(snapshot)?.into_iter().rev().filter(|version| version < snapshot.target()).collect();
     // CRDs stay the same over many versions of a chart, so the steps back double.
     let is_tried = |(back, _): &(usize, Version)| snapshot.origin == Origin::Local || (back + 1).is_power_of_two();
@@ -44,9 +44,10 @@ pub fn earlier_release_of(snapshot: &Snapshot, differing: &[&Installed]) -> Resu
     candidates.retain(|hint| hint < snapshot.target());
     add_new(&mut candidates, earlier.into_iter().enumerate().filter(is_tried).map(|(_, version)| version));
     candidates.truncate(if snapshot.origin == Origin::Local { LOCAL_READS } else { EARLIER_PULLS });
-    match search(snapshot, &candidates, |release| differing.iter().all(|live| has(release, live)))? {
-        Match::Release(release) => Ok(Some(release)),
-        Match::None | Match::Unreachable(_) => Ok(None),
+    let found = search(snapshot, &candidates, |release| differing.iter().all(|live| has(release, live)))?;
+    match (found, &snapshot.facts.versions) {
+        (Match::None, Some(Fetched::Unreachable(finding))) => Ok(Match::Unreachable(finding.clone())),
+        (found, _) => Ok(found),
     }
 }
 

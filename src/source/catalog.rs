@@ -187,7 +187,12 @@ impl Catalog {
         let mut versions = match &self.backend {
             Backend::Folder(folder) => list_folder(folder.clone()).await?,
             Backend::Helm(history) => Box::pin(history.versions()).await?,
-            Backend::Repository(repository) => self.in_turn(priority, async || repository.versions().await).await?,
+            Backend::Repository(repository) => {
+                match repository.known_versions().filter(|_| priority == Priority::Needed) {
+                    Some(versions) => versions,
+                    None => self.in_turn(priority, async || repository.versions().await).await?,
+                }
+            }
             Backend::Oci(repository) => self.in_turn(priority, async || repository.versions().await).await?,
             Backend::Web(_) => web::successors(start, async |version| self.release(version, priority).await).await?,
         };

@@ -57,6 +57,11 @@ impl ChartRepository {
         Ok(self.fresh_index().await?.entries.keys().cloned().collect())
     }
 
+    /// Those of the index as it was last read.
+    pub fn known_versions(&self) -> Option<BTreeSet<Version>> {
+        Some(self.index.borrow().as_ref()?.entries.keys().cloned().collect())
+    }
+
     /// It begins to download the archive, and hangs up. So it does with an index that cannot say whether it has changed.
     pub async fn has(&self, version: &Version) -> Result<bool> {
         if self.index.borrow().as_ref().is_some_and(|index| index.conditions.is_empty()) {

@@ -114,3 +114,19 @@ fn a_chart_is_found_in_an_oci_namespace_and_through_a_compressed_index_that_link
     with_spec(&cluster, "sync", chart_spec(&format!("http://{}", server.address)), &["--to", "2.0.0"]).succeeds();
     assert_eq!(widget_fields(&cluster), ["a", "b"]);
 }
+
+#[test]
+fn stale_crds_that_have_more_are_not_called_ahead_while_the_source_fails() {
+    let cluster = Cluster::start();
+    let charts = [widget_chart("1.0.0", &["a", "retired"]), widget_chart("2.0.0", &["a"])];
+    charts.iter().for_each(|chart| drop(cluster.helm_install(Helm::V3, "widgets", chart, "widgets").succeeds()));
+    let repository = ChartRepository::of(&charts);
+    let closed = format!("http://127.0.0.1:{}/widgets-1.0.0.tgz", free_port());
+    repository.edit_index(|index| index.replace("widgets-1.0.0.tgz", &closed));
+    let sync = || with_spec(&cluster, "sync", chart_spec(&repository.url), &[]);
+    cluster.no_crd_changes(|| sync().exits(1).mentions(&["SourceUnavailable"]));
+
+    repository.publish(&[]);
+    sync().succeeds();
+    assert_eq!(widget_fields(&cluster), ["a"]);
+}

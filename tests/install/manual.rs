@@ -115,7 +115,7 @@ impl<'a> Reader<'a> {
 
     #[track_caller]
     fn has_reached_the_end(self) {
-        assert_eq!(Vec::from_iter(self.blocks.iter().map(|block| &block.lines)), [&Vec::<String>::new(); 0]);
+        assert!(self.blocks.is_empty(), "left over: {:?}", Vec::from_iter(self.blocks.iter().map(|it| &it.lines)));
     }
 }
 

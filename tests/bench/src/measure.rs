@@ -69,7 +69,7 @@ pub fn until_in_sync(cluster: &Cluster, source: &Releases, syncs: &[(String, Str
     syncs.iter().for_each(|(name, _, spec)| cluster.set_crdsync(name, spec.clone()));
     let (start, operator) = (Instant::now(), cluster.operator(source).start());
     for (name, version, _) in syncs {
-        within(seconds(600), &format!("{name} is in sync"), || {
+        within(seconds(180), &format!("{name} is in sync"), || {
             cluster
                 .status(name)
                 .is_ok_and(|status| status.is("Ready", "True", "InSync") && status.0["crdVersion"] == **version)
