@@ -8,7 +8,7 @@ use super::path::{Path, Step};
 use super::validate::RULES;
 use super::{entries, items};
 
-const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
+pub(super) const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
 const RESOURCE_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
 
 /// A place in a schema, as pruning sees it.

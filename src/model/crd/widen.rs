@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use super::entries;
-
-const PRESERVES: &str = "x-kubernetes-preserve-unknown-fields";
+use super::prune::PRESERVE;
 
 /// Adds to `schema` each field of `other` that it would prune. No rule is added, so it refuses nothing new.
 pub fn widen(root: &mut Value, other: &Value) {
@@ -13,7 +12,7 @@ pub fn widen(root: &mut Value, other: &Value) {
 
 /// What a schema has for a field that it does not name.
 fn unnamed(schema: &Value) -> Option<Value> {
-    schema.get("additionalProperties").cloned().or((schema[PRESERVES] == true).then(|| json!({PRESERVES: true})))
+    schema.get("additionalProperties").cloned().or((schema[PRESERVE] == true).then(|| json!({PRESERVE: true})))
 }
 
 fn widen_node(schema: &mut Value, other: &Value) {
@@ -41,10 +40,10 @@ fn widen_fields(schema: &mut Value, other: &Value, is_resource: bool) {
         widen_node(own, other["properties"].get(name).or(unnamed.as_ref()).unwrap_or(&Value::Null));
     }
     if unnamed.is_some() {
-        schema[PRESERVES] = true.into();
+        schema[PRESERVE] = true.into();
     }
     // Where unknown fields are kept, naming one could only take from it.
-    if schema[PRESERVES] == true {
+    if schema[PRESERVE] == true {
         return;
     }
     for (name, field) in entries(&other["properties"]) {
@@ -72,7 +71,7 @@ mod tests {
     #[test]
     fn what_either_keeps_is_kept() {
         let object = |fields| json!({"type": "object", "properties": fields});
-        let (text, open) = (json!({"type": "string"}), json!({"type": "object", PRESERVES: true}));
+        let (text, open) = (json!({"type": "string"}), json!({"type": "object", PRESERVE: true}));
         let map = |values: Value| json!({"type": "object", "additionalProperties": values});
         let forms = [
             (open, json!({"metadata": {"b": "x"}})),
