@@ -6,9 +6,10 @@ FROM ${BUILDER_IMAGE} AS build
 WORKDIR /src
 COPY . .
 # A static binary needs no base image. From 2.34 on, static glibc resolves names without NSS modules.
+# A stripped program that aborts on a panic has no use for unwind tables.
 # Naming the target keeps the flag away from proc macros, which cannot be static.
 RUN target=$(rustc --print host-tuple) \
-    && RUSTFLAGS="-C target-feature=+crt-static" \
+    && RUSTFLAGS="-C target-feature=+crt-static -C force-unwind-tables=no" \
        cargo build --release --locked --target "$target" --target-dir /build \
     && cp "/build/$target/release/karpenter-crd-operator" /karpenter-crd-operator
 

@@ -8,6 +8,7 @@ use super::Call;
 use crate::model::api::OPERATOR;
 use crate::model::finding::{Finding, Reason};
 use crate::model::resource::ReadFailure;
+use crate::model::rights::Right;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Failure {
@@ -130,6 +131,11 @@ fn describe(call: &Call) -> String {
     words.trim_end().to_owned()
 }
 
+fn right_for(call: &Call) -> Right {
+    let right = Right::new(call.verb.as_str(), &call.resource.group, &call.resource.plural);
+    Right { namespace: call.namespace.clone(), ..right }
+}
+
 fn missing_rule(call: &Call) -> String {
     let (group, plural) = (&call.resource.group, &call.resource.plural);
     let role = match &call.namespace {
@@ -157,7 +163,8 @@ impl From<ApiError> for Finding {
             }
             _ => (Reason::ClusterUnavailable, "Check the API server and the way to it, then try again".into()),
         };
-        Self::new(reason, error.to_string(), remedy)
+        let denied = (error.failure == Failure::Forbidden).then(|| Box::new(right_for(&error.call)));
+        Self { denied, ..Self::new(reason, error.to_string(), remedy) }
     }
 }
 

@@ -9,7 +9,7 @@ use super::Executor;
 use super::rewrite::NotRewritten;
 use super::servers::CONNECTIONS;
 use crate::cluster::{ApiError, Pages};
-use crate::model::finding::{Finding, Reason};
+use crate::model::finding::Finding;
 use crate::model::resource::{Metadata, ReadFailure, Resource, Revision};
 
 /// How many refused objects are kept for the next try, and how many of those are named.
@@ -59,8 +59,7 @@ impl Refusals {
         };
         let mut findings: Vec<_> = self.kept.iter().take(NAMED).map(finding).collect();
         if let Some(last) = findings.last().filter(|_| self.count > NAMED) {
-            let (reason, remedy): (Reason, _) = (last.reason, last.remedy.clone());
-            findings.push(Finding::new(reason, "More objects are refused than are named here", remedy));
+            findings.push(last.for_the_rest("More objects are refused than are named here"));
         }
         findings
     }

@@ -48,8 +48,10 @@ pub async fn broken_list(
         match last_write(&server, &resource).await {
             // Our proof goes with the undoing, so the next try rewrites every object first.
             Err(ReadFailure::Stranded { version }) => {
-                let predicate =
-                    format!("was put back as it was, since a {} was still stored as {version}", resource.kind);
+                let predicate = format!(
+                    "was put back as it was, since at least one {} was still stored as {version}",
+                    resource.kind
+                );
                 let remedy = "Try again, which migrates it first";
                 return Some(Harm::only_now(Finding::about(
                     Reason::WriteUndone,

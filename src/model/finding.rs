@@ -5,6 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::rights::Right;
 use super::version::Version;
 
 pub type Result<T, E = Finding> = std::result::Result<T, E>;
@@ -109,17 +110,25 @@ pub struct Finding {
     pub remedy: String,
     /// The releases to run first, where that is the remedy.
     #[serde(skip)]
-    pub intermediate_versions: Vec<Version>,
+    pub intermediate_versions: Box<[Version]>,
+    /// What RBAC denied, where that is the cause.
+    #[serde(skip)]
+    pub denied: Option<Box<Right>>,
 }
 
 impl Finding {
     pub fn new(reason: Reason, message: impl AsRef<str>, remedy: impl AsRef<str>) -> Self {
         let (message, remedy) = (sentence(message.as_ref()), sentence(remedy.as_ref()));
-        Self { reason, object: None, file: None, message, remedy, intermediate_versions: Vec::new() }
+        Self { reason, object: None, file: None, message, remedy, intermediate_versions: Box::default(), denied: None }
     }
 
     pub fn via(self, intermediate_versions: Vec<Version>) -> Self {
-        Self { intermediate_versions, ..self }
+        Self { intermediate_versions: intermediate_versions.into(), ..self }
+    }
+
+    /// Stands for further objects with the same cause, which are not named.
+    pub fn for_the_rest(&self, message: &str) -> Self {
+        Self { object: None, file: None, message: sentence(message), ..self.clone() }
     }
 
     /// Names the file after the object.

@@ -8,8 +8,7 @@ use std::time::Duration;
 
 use futures::{Stream, StreamExt as _};
 use k8s_openapi::api::core::v1::{Secret, Service};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::core::{ApiResource, DynamicObject, GroupVersionKind, PartialObjectMeta};
+use kube::core::{ApiResource, DynamicObject, DynamicResourceScope, GroupVersionKind, PartialObjectMeta};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, ResourceExt as _};
 use serde::de::DeserializeOwned;
@@ -20,6 +19,7 @@ use crate::model::api::{HelmReleaseRef, WorkloadKind};
 use crate::model::backoff::Pauses;
 use crate::model::finding::{causes, plain};
 use crate::model::helm;
+use crate::model::resource::Resource;
 use crate::model::workload::{Matching, Selector, WorkloadObject};
 use crate::observe::Index;
 use crate::observe::scan::list_of;
@@ -31,6 +31,19 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 pub fn config() -> watcher::Config {
     watcher::Config::default().timeout(WATCH_SECONDS)
+}
+
+/// The objects of a kind that is given at run time, so that the watcher is compiled once for all kinds.
+fn api<K>(cluster: &Cluster, resource: &Resource, namespace: Option<&str>) -> Api<K>
+where
+    K: kube::Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
+{
+    let kind = GroupVersionKind::gvk(&resource.group, &resource.version, &resource.kind);
+    let resource = ApiResource::from_gvk_with_plural(&kind, &resource.plural);
+    match namespace {
+        Some(namespace) => Api::namespaced_with(cluster.client.clone(), namespace, &resource),
+        None => Api::all_with(cluster.client.clone(), &resource),
+    }
 }
 
 /// A watch that outlasts every error.
@@ -64,8 +77,8 @@ where
 
 /// Keeps the index of all CRDs current, from their metadata alone.
 pub async fn index(cluster: &Cluster, index: &watch::Sender<Index>) -> Infallible {
-    let api = Api::<PartialObjectMeta<CustomResourceDefinition>>::all(cluster.client.clone());
-    let entry = |crd: PartialObjectMeta<_>| (crd.name_any(), crd.resource_version().unwrap_or_default());
+    let api = api(cluster, &Resource::crds(), None);
+    let entry = |crd: PartialObjectMeta| (crd.name_any(), crd.resource_version().unwrap_or_default());
     let mut listed = Index::new();
     let follow = events(api, config().page_size(CRDS_IN_A_PAGE)).for_each(|event| {
         match event {
@@ -98,11 +111,7 @@ pub async fn deployments(cluster: Cluster, selector: Selector, changed: impl Fn(
 }
 
 async fn workloads(cluster: &Cluster, selector: &Selector, kind: WorkloadKind, changed: impl Fn(DeploymentChange)) {
-    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("apps", "v1", &kind.to_string()));
-    let api = match &selector.namespace {
-        Some(namespace) => Api::namespaced_with(cluster.client.clone(), namespace, &resource),
-        None => Api::all_with(cluster.client.clone(), &resource),
-    };
+    let api = api(cluster, &kind.resource(), selector.namespace.as_deref());
     let config = match &selector.matching {
         Matching::Labels(labels) => config().labels(labels),
         Matching::Fields(fields) => config().fields(fields),
@@ -127,19 +136,16 @@ async fn workloads(cluster: &Cluster, selector: &Selector, kind: WorkloadKind, c
 }
 
 pub async fn services(cluster: Cluster, namespace: String, changed: impl Fn()) {
-    any_change(Api::<PartialObjectMeta<Service>>::namespaced(cluster.client, &namespace), config(), changed).await;
+    any_change(api(&cluster, &Resource::of::<Service>(), Some(&namespace)), config(), changed).await;
 }
 
 /// It watches the metadata of the release's Secrets, and so gets none of their content.
 pub async fn helm_release(cluster: Cluster, release: HelmReleaseRef, changed: impl Fn()) {
-    let api = Api::<PartialObjectMeta<Secret>>::namespaced(cluster.client, &release.namespace);
+    let api = api(&cluster, &Resource::of::<Secret>(), Some(&release.namespace));
     any_change(api, config().labels(&helm::selector(&release)), changed).await;
 }
 
-async fn any_change<K>(api: Api<K>, config: watcher::Config, changed: impl Fn())
-where
-    K: kube::Resource + Clone + DeserializeOwned + Debug + Send + 'static,
-{
+async fn any_change(api: Api<PartialObjectMeta>, config: watcher::Config, changed: impl Fn()) {
     let changes =
         events(api, config).filter(|event| std::future::ready(!matches!(event, Event::Init | Event::InitApply(_))));
     changes.for_each(async |_| changed()).await;

@@ -190,7 +190,7 @@ impl AcceptedLosses {
 fn the_rest(named: &[Finding], count: usize, kind: &str) -> Option<Finding> {
     let last = named.last().filter(|_| count > NAMED)?;
     let message = format!("The same holds for {} more of kind {kind}", count - NAMED);
-    Some(Finding::new(last.reason, message, last.remedy.clone()))
+    Some(last.for_the_rest(&message))
 }
 
 /// The answers to all checks of one resource, from one list.

@@ -4,15 +4,15 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::api::core::v1::Container;
-
 use super::{karpenter, snapshot};
 use crate::model::api::{Spec, Status, WorkloadKind};
 use crate::model::crd::installed::{HELM_NAME, MANAGED_BY};
 use crate::model::finding::{Finding, Reason, Result, first_few};
 use crate::model::helm::HelmRecord;
 use crate::model::rights::Right;
-use crate::model::workload::{Matching, Rollout, Selector, VersionFrom, Workload, WorkloadObject, split_image};
+use crate::model::workload::{
+    Container, Matching, Rollout, Selector, VersionFrom, Workload, WorkloadObject, split_image,
+};
 
 const NAME_IT: &str = "spec.deployment.namespace and spec.deployment.name";
 

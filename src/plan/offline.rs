@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use k8s_openapi::api::core::v1::{Container, ContainerPort, Service, ServicePort, ServiceSpec};
+use k8s_openapi::api::core::v1::{Service, ServicePort, ServiceSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::json;
@@ -18,7 +18,7 @@ use crate::model::finding::Reason;
 use crate::model::manifest::Manifest;
 use crate::model::release::Release;
 use crate::model::resource::Resource;
-use crate::model::workload::Workload;
+use crate::model::workload::{Container, ContainerPort, Workload};
 
 /// What is known before any release is read. The manifests tell Karpenter's provider.
 pub fn unread(spec: Spec, manifests: &[Manifest]) -> ClusterState {
@@ -49,9 +49,12 @@ pub fn settled_at(mut cluster: ClusterState, release: &Release, manifests: &[Man
         cluster.installed.insert(def.name.clone(), Rc::new(Installed::assumed(def)));
     }
     cluster.names = release.crds.keys().cloned().collect();
-    let port = ContainerPort { name: Some(WEBHOOK_PORT.into()), container_port: 8443, ..ContainerPort::default() };
-    let container =
-        Container { name: "controller".into(), ports: converting.map(|_| vec![port]), ..Container::default() };
+    let port = ContainerPort { name: Some(WEBHOOK_PORT.into()), container_port: 8443 };
+    let container = Container {
+        name: "controller".into(),
+        ports: Vec::from_iter(converting.map(|_| port)),
+        ..Container::default()
+    };
     cluster.deployment.workload = Ok(Workload::assumed(namespace, container, release.version.clone(), pod_labels()));
     if let Some(pools) = PoolExpiries::to_read(&cluster) {
         let pools: Vec<_> = of_kind(manifests, &pools).map(|manifest| manifest.object.clone()).collect();

@@ -46,7 +46,7 @@ pub fn in_the_way(snapshot: &Snapshot, crd: Option<&CrdPlan>, resource: &Resourc
 
 fn stranded(cluster: &ClusterState, resource: &Resource, version: &str) -> Finding {
     let predicate = format!(
-        "cannot be listed, since a {} is stored as {version}, which the CRD no longer has (\"request to convert CR from \
+        "cannot be listed, since at least one {} is stored as {version}, which the CRD no longer has (\"request to convert CR from \
          an invalid group/version\"); no object is lost",
         resource.kind
     );

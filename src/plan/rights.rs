@@ -41,10 +41,10 @@ impl Rights {
         self.groups.is_empty() && self.helm_namespace.is_none()
     }
 
-    /// Whether they include the RBAC rule that a remedy of ours asks for.
-    pub fn cover(&self, remedy: &str) -> bool {
-        self.groups.keys().any(|group| remedy.contains(&format!("apiGroups: [{group:?}]")))
-            || (self.helm_namespace.is_some() && remedy.contains("resources: [\"secrets\"]"))
+    pub fn cover(&self, right: &Right) -> bool {
+        let is_on_records = right.resource == "secrets" && right.group.is_empty();
+        self.groups.contains_key(&right.group)
+            || (is_on_records && self.helm_namespace.is_some() && right.namespace == self.helm_namespace)
     }
 
     pub fn on_secrets(&self) -> Option<Right> {

@@ -15,12 +15,12 @@ const IN_THE_CHART: &str = "to the chart's values, keeping the entries that are 
 impl Reconciler {
     /// Leaves one `Forbidden` problem of those that lack a right on objects, with the remedy for all.
     pub(super) async fn name_own_missing_rights(&self, spec: &Spec, verbs: &[&'static str], outcome: &mut Outcome) {
-        if outcome.problems.iter().all(|problem| problem.reason != Reason::Forbidden) {
+        if outcome.problems.iter().all(|problem| problem.denied.is_none()) {
             return;
         }
         let needed = Rights::needed(spec, outcome.crds());
         let missing = rights::missing(&self.cluster, &Subject::Ourselves, needed, verbs).await.unwrap_or_default();
-        let is_covered = |problem: &Finding| problem.reason == Reason::Forbidden && missing.cover(&problem.remedy);
+        let is_covered = |problem: &Finding| problem.denied.as_ref().is_some_and(|right| missing.cover(right));
         let Some(first) = outcome.problems.iter().position(is_covered) else { return };
         let remedy = format!("Add {} {IN_THE_CHART}, or else {}", missing.as_chart_values(), missing.as_rules(verbs));
         let all = Finding::new(Reason::Forbidden, &outcome.problems[first].message, remedy);

@@ -92,7 +92,7 @@ pub struct CrdSummary {
 /// The installed release, those to run on the way, and the wanted one. Empty if there is none on the way.
 pub fn route(outcome: &Outcome) -> Vec<Version> {
     let mut on_the_way = Vec::new();
-    add_new(&mut on_the_way, outcome.problems.iter().flat_map(|problem| problem.intermediate_versions.clone()));
+    add_new(&mut on_the_way, outcome.problems.iter().flat_map(|problem| problem.intermediate_versions.to_vec()));
     on_the_way.sort();
     if outcome.installed <= outcome.target {
         on_the_way.retain(|version| Some(version) < outcome.target.as_ref());

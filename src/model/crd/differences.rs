@@ -4,10 +4,13 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
+
+use super::Definition;
 
 /// The keywords that pruning, defaulting and the signs of age depend on.
 #[derive(Default, Deserialize, Serialize)]
@@ -75,11 +78,38 @@ impl Node<'_> {
     }
 }
 
-/// Fails for a schema that is absent or that no API server would take.
-pub fn between(one: &str, other: &str) -> serde_json::Result<[Value; 2]> {
+/// Both as JSON. Fails for a schema that is absent or that no API server would take.
+fn between(one: &str, other: &str) -> serde_json::Result<[String; 2]> {
     let (mut one, mut other): (Node<'_>, Node<'_>) = (serde_json::from_str(one)?, serde_json::from_str(other)?);
     one.remove_common(&mut other);
-    Ok([serde_json::to_value(one)?, serde_json::to_value(other)?])
+    Ok([serde_json::to_string(&one)?, serde_json::to_string(&other)?])
+}
+
+/// How a CRD differs from the one that it was last compared with. Every draft of a plan asks that again.
+#[derive(Clone, Debug, Default)]
+pub(super) struct LastComparison(Arc<Mutex<Comparison>>);
+
+#[derive(Debug, Default)]
+struct Comparison {
+    /// Of the other CRD.
+    digest: String,
+    /// By the two API versions, as JSON, which takes far less memory than parsed schemas.
+    differences: BTreeMap<[String; 2], Option<[String; 2]>>,
+}
+
+impl Definition {
+    /// A schema of this CRD and one of `other`, with enough of each to tell how they differ in what they can hold.
+    pub fn differences(&self, version: &str, other: &Self, others_version: &str) -> [Value; 2] {
+        let mut last = self.last_comparison.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if last.digest != other.digest {
+            *last = Comparison { digest: other.digest.clone(), ..Comparison::default() };
+        }
+        let compare = || between(&self.schema_text(version), &other.schema_text(others_version)).ok();
+        match last.differences.entry([version.into(), others_version.into()]).or_insert_with(compare) {
+            Some(texts) => texts.each_ref().map(|text| serde_json::from_str(text).unwrap_or_default()),
+            None => [self.schema(version), other.schema(others_version)],
+        }
+    }
 }
 
 #[cfg(test)]
@@ -87,13 +117,38 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::model::crd::{Dialect, document};
+
+    /// A CRD whose API versions v1, v2 and so on have these schemas.
+    fn crd(schemas: &[&Value]) -> Definition {
+        let version = |(index, schema): (usize, &&Value)| json!({"name": format!("v{}", index + 1), "served": true, "storage": index == 0, "schema": {"openAPIV3Schema": schema}});
+        let versions: Vec<_> = schemas.iter().enumerate().map(version).collect();
+        let spec = json!({"group": "a.example", "scope": "Cluster", "names": {"plural": "b", "kind": "B"}, "versions": versions});
+        Definition::new(document(json!({"name": "b.a.example"}), spec), Dialect::LATEST).unwrap()
+    }
+
+    fn differences(one: &Value, other: &Value) -> [Value; 2] {
+        crd(&[one]).differences("v1", &crd(&[other]), "v1")
+    }
+
+    #[test]
+    fn an_earlier_comparison_never_answers_for_another() {
+        let [a, b, c] = ["a", "b", "c"].map(|field| json!({"properties": {field: {"type": "string"}}}));
+        let (own, first, second) = (crd(&[&a, &b]), crd(&[&b, &c]), crd(&[&c]));
+        for _ in 0..2 {
+            assert_eq!(own.differences("v1", &first, "v1"), [a.clone(), b.clone()]);
+            assert_eq!(own.differences("v1", &first, "v2"), [a.clone(), c.clone()]);
+            assert_eq!(own.differences("v2", &first, "v1"), [json!({}), json!({})]);
+            assert_eq!(own.differences("v2", &second, "v1"), [b.clone(), c.clone()]);
+        }
+    }
 
     #[test]
     fn the_metadata_of_a_resource_that_is_no_longer_embedded_stays() {
         let plain = json!({"properties": {"metadata": {"type": "object"}}});
         let mut embedded = plain.clone();
         embedded["x-kubernetes-embedded-resource"] = true.into();
-        assert_eq!(between(&embedded.to_string(), &plain.to_string()).unwrap(), [embedded, plain]);
+        assert_eq!(differences(&embedded, &plain), [embedded, plain]);
     }
 
     #[test]
@@ -117,8 +172,8 @@ mod tests {
             json!({"x-kubernetes-embedded-resource": true}),
             json!({"x-kubernetes-int-or-string": true}),
         ] {
-            let (old, new) = (schema("a", keyword.clone()).to_string(), schema("b", json!({})).to_string());
-            assert_eq!(between(&old, &new).unwrap(), [cut(keyword), cut(json!({}))]);
+            let (old, new) = (schema("a", keyword.clone()), schema("b", json!({})));
+            assert_eq!(differences(&old, &new), [cut(keyword), cut(json!({}))]);
         }
     }
 }

@@ -73,6 +73,7 @@ pub struct Definition {
     kept_by: Dialect,
     /// The spec as deflated JSON: a parsed schema takes fifty times the memory, and is seldom needed.
     packed: Box<[u8]>,
+    last_comparison: differences::LastComparison,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -137,6 +138,7 @@ impl Definition {
             size: json.len(),
             kept_by: Dialect::keeping(&json),
             packed: packed.into(),
+            last_comparison: Default::default(),
         })
     }
 
@@ -188,12 +190,6 @@ impl Definition {
         let mut schema = serde_json::from_str(&self.schema_text(version)).unwrap_or_default();
         remove_descriptions(&mut schema);
         schema
-    }
-
-    /// A schema of this CRD and one of `other`, with enough of each to tell how they differ in what they can hold.
-    pub fn differences(&self, version: &str, other: &Self, others_version: &str) -> [Value; 2] {
-        differences::between(&self.schema_text(version), &other.schema_text(others_version))
-            .unwrap_or_else(|_| [self.schema(version), other.schema(others_version)])
     }
 
     pub fn version(&self, name: &str) -> Option<&ApiVersion> {

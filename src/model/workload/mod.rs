@@ -1,12 +1,14 @@
 //! A controller's workload, as far as its CRDs depend on it: which version it runs, and how far its rollout has come.
 
 mod object;
+mod pod;
 
-use k8s_openapi::api::core::v1::{Container, Service, ServicePort};
+use k8s_openapi::api::core::v1::{Service, ServicePort};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Serialize;
 
 pub use self::object::WorkloadObject;
+pub use self::pod::{Container, ContainerPort};
 use super::api::{DeploymentRef, WorkloadKind};
 use super::crd::Labels;
 use super::finding::{Finding, Reason, Result, named};

@@ -1,10 +1,10 @@
 //! A Deployment, DaemonSet or StatefulSet as the API server gives it, with only the fields that matter here.
 
 use k8s_openapi::api::apps::v1::DeploymentCondition;
-use k8s_openapi::api::core::v1::{Container, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 
+use super::pod::{Container, PodTemplate};
 use super::{CHART_LABELS, Rollout, VERSION_LABEL};
 use crate::model::api::WorkloadKind;
 use crate::model::crd::Labels;
@@ -28,7 +28,7 @@ pub struct WorkloadObject {
 #[serde(default)]
 struct Spec {
     replicas: Option<i32>,
-    template: PodTemplateSpec,
+    template: PodTemplate,
 }
 
 /// A DaemonSet has its own names for the counts.
@@ -78,7 +78,7 @@ impl WorkloadObject {
     }
 
     pub fn pod_labels(&self) -> Option<&Labels> {
-        self.spec.template.metadata.as_ref()?.labels.as_ref()
+        self.spec.template.metadata.labels.as_ref()
     }
 
     /// Its own label, or else that of its pods.
@@ -95,11 +95,11 @@ impl WorkloadObject {
     }
 
     pub fn containers(&self) -> &[Container] {
-        self.spec.template.spec.as_ref().map_or(&[], |pod| &pod.containers)
+        &self.spec.template.spec.containers
     }
 
     pub fn service_account(&self) -> &str {
-        self.spec.template.spec.as_ref().and_then(|pod| pod.service_account_name.as_deref()).unwrap_or("default")
+        self.spec.template.spec.service_account_name.as_deref().unwrap_or("default")
     }
 
     /// What the version is read from, so that a watch can tell an upgrade from a restart.

@@ -9,7 +9,7 @@ mod history;
 pub(super) mod provider;
 pub mod rules;
 
-use k8s_openapi::api::core::v1::{Container, ServicePort};
+use k8s_openapi::api::core::v1::ServicePort;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt as _;
 
@@ -20,7 +20,7 @@ use super::{ClusterState, Snapshot};
 use crate::model::api::{DEFAULT_SYNC, Spec, StoredSync};
 use crate::model::crd::group_of;
 use crate::model::finding::{Finding, Reason};
-use crate::model::workload::{Rollout, Workload, split_image};
+use crate::model::workload::{Container, Rollout, Workload, split_image};
 
 pub(super) const SELECTOR: &str = "app.kubernetes.io/name=karpenter";
 pub(super) const GROUP_PREFIX: &str = "karpenter.";
@@ -63,7 +63,7 @@ pub fn is_evidence(crd: &str) -> bool {
 
 fn env<'a>(container: &'a Container, name: &str) -> Option<&'a str> {
     // Of two entries with one name, the last counts.
-    container.env.iter().flatten().rfind(|variable| variable.name == name)?.value.as_deref()
+    container.env.iter().rfind(|variable| variable.name == name)?.value.as_deref()
 }
 
 /// How much a container looks like the controller.
@@ -140,7 +140,7 @@ pub(super) fn webhook_endpoint(workload: &Workload, ports: &[(&str, &ServicePort
     {
         return Err(Lack::Off);
     }
-    let named = container.ports.iter().flatten().find(|port| port.name.as_deref() == Some(WEBHOOK_PORT));
+    let named = container.ports.iter().find(|port| port.name.as_deref() == Some(WEBHOOK_PORT));
     let number = named.map(|port| port.container_port).or_else(|| env(container, "WEBHOOK_PORT")?.parse().ok());
     let number = number.ok_or(Lack::Off)?;
     let leading_there = ports.iter().filter(|(_, port)| match &port.target_port {

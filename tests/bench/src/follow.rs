@@ -11,6 +11,18 @@ use crate::measure::*;
 /// Lets the API server finish rebuilding its caches and its OpenAPI documents after a CRD write.
 const CALM: Duration = Duration::from_millis(1500);
 
+/// The smallest CRDs, a patch, the next minor, the largest CRDs, the move to v1, and two jumps, one of which adds CRDs.
+/// The operator fetches only the next minor ahead of time.
+const PAIRS: [[&str; 2]; 7] = [
+    ["0.19.3", "0.20.0"],
+    ["1.5.4", "1.5.5"],
+    ["1.8.0", "1.9.0"],
+    ["1.0.0", "1.0.14"],
+    ["0.37.0", "1.0.14"],
+    ["1.7.0", "1.11.1"],
+    ["1.1.0", "1.14.1"],
+];
+
 /// One upgrade, to be made again and again.
 pub struct Upgrade<'a> {
     cluster: &'a Cluster,
@@ -27,7 +39,11 @@ impl<'a> Upgrade<'a> {
     }
 
     fn reset(&self) {
-        let workload = self.releases.workload(self.from);
+        let (workload, old) = (self.releases.workload(self.from), self.releases.crds(self.from));
+        for added in self.changed.iter().filter(|name| old.iter().all(|crd| name_of(crd) != *name)) {
+            let _ = self.cluster.try_delete(&crd_path(added));
+            eventually("the added CRD is gone", || self.cluster.try_get(&crd_path(added)).is_err());
+        }
         self.cluster.deploy(&workload);
         self.cluster.finish_rollout(&workload);
         self.cluster.sync(&self.source, &["--allow-downgrade"]).succeeds();
@@ -39,11 +55,13 @@ impl<'a> Upgrade<'a> {
         self.reset();
         let mut operator = self.cluster.operator(&self.source).start();
         self.cluster.await_status("karpenter", "that it has looked ahead", |status| {
-            status.0["crdVersion"] == self.from && status.condition("Upgradeable")["status"] == "True"
+            status.0["crdVersion"] == self.from
+                && ["True", "False"].contains(&text(&status.condition("Upgradeable")["status"]))
         });
+        let Workload { service, deployment, .. } = self.releases.workload(self.to);
+        self.cluster.apply(&service, "tester");
         sleep(2 * CALM);
-        let (deployment, mut statuses) =
-            (self.releases.workload(self.to).deployment, watch(self.cluster, CRDSYNCS, true));
+        let mut statuses = watch(self.cluster, CRDSYNCS, true);
         let turn = until_updated(self.cluster, &self.changed, || {
             let start = Instant::now();
             self.cluster.apply(&deployment, "tester");
@@ -108,13 +126,12 @@ impl<'a> Upgrade<'a> {
 }
 
 pub fn beside_peers(releases: &Releases) {
-    // The first goes to the next minor, which the operator fetches ahead of time. The second it does not foresee.
-    for pair in [["1.8.0", "1.9.0"], ["1.7.0", "1.11.1"]] {
+    for pair in PAIRS.into_iter().filter(|pair| is_chosen(pair[0])) {
         let cluster = Cluster::start();
         cluster.install_operator_without_guards();
         let (upgrade, mut writes, mut plans) =
             (Upgrade::new(&cluster, releases, releases, pair), Table::default(), Table::default());
-        for _ in 0..turns(5) {
+        for _ in 0..turns(3) {
             writes.add("`helm upgrade`, Helm 3", upgrade.helm(Helm::V3));
             writes.add("`helm upgrade`, Helm 4", upgrade.helm(Helm::V4));
             let [diff, apply] = upgrade.by_kubectl();

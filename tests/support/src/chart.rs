@@ -38,6 +38,12 @@ pub struct Chart {
     archive_name: String,
 }
 
+/// Karpenter's chart versions, and so its tags, carry a `v` before 0.35.
+pub fn chart_version(release: &str) -> String {
+    let prefix = if semver::Version::parse(release).unwrap() < semver::Version::new(0, 35, 0) { "v" } else { "" };
+    format!("{prefix}{release}")
+}
+
 impl Chart {
     /// Like `karpenter`: the workload, and the CRDs in `crds/`, which Helm never upgrades.
     pub fn karpenter(releases: &Releases, version: &str) -> Self {
@@ -45,9 +51,7 @@ impl Chart {
     }
 
     pub fn karpenter_with(releases: &Releases, version: &str, workload: &Workload) -> Self {
-        // Upstream's chart versions, and so its tags, carry a `v` before 0.35.
-        let prefix = if semver::Version::parse(version).unwrap() < semver::Version::new(0, 35, 0) { "v" } else { "" };
-        let chart = Self::new("karpenter", &format!("{prefix}{version}"));
+        let chart = Self::new("karpenter", &chart_version(version));
         chart.copy_crds(releases, version, "crds");
         for (file, object) in [("service", &workload.service), ("deployment", &workload.deployment)] {
             let mut object: Value = object.clone();
