@@ -38,7 +38,7 @@ pub fn run(_: &Releases) {
         // Helm's record lacks the CRDs of a subchart.
         let has_record = add_on.releases.path().join(to).join("crds").exists();
         let mut table = Table::default();
-        for (contender, turn) in (0..turns(3)).flat_map(|_| &contenders[..6 + usize::from(has_record)]) {
+        for (contender, turn) in (0..turns(5)).flat_map(|_| &contenders[..6 + usize::from(has_record)]) {
             cluster.remove_crds();
             cluster.install_crds(&add_on.releases, from);
             cluster.create(&add_on.object().1);
