@@ -187,7 +187,7 @@ pub struct Plan {
     /// Check the manifests in this file or folder (- for standard input) against the release; may be repeated
     #[arg(long, value_name = "PATH")]
     pub objects: Vec<PathBuf>,
-    /// Show every change to the schemas, and every object that was found
+    /// Show every change to the schemas, and up to ten objects for each check
     #[arg(short, long)]
     pub verbose: bool,
     /// Exit with 3 on a warning, too

@@ -26,7 +26,10 @@ fn a_manifest_per_release_is_followed_over_https() {
     let sync_to = |version| cluster.cli("sync", &source).args(&["--ca-file", &ca_file, "--to", version]).output();
 
     cluster.no_crd_changes(|| {
-        cluster.sync(&source, &["--to", "1.6.0"]).exits(1).mentions(&["certificate", "--ca-file"]);
+        cluster
+            .sync(&source, &["--to", "1.6.0"])
+            .exits(1)
+            .mentions(&["invalid peer certificate: UnknownIssuer", "--ca-file"]);
         sync_to("1.5.0").exits(3).mentions(&["1.5.0", &server.address.to_string()]);
         sync_to("2.0.0").exits(1).mentions(&["v2.0.0/install.yaml", "HTML"]);
         sync_to("2.1.0").exits(1).mentions(&["503"]);

@@ -65,7 +65,10 @@ fn a_private_registry_takes_a_ca_a_password_and_a_proxy() {
     };
 
     cluster.no_crd_changes(|| {
-        cluster.sync(&source, &["--to", "1.6.0"]).exits(1).mentions(&["certificate", "--ca-file"]);
+        cluster
+            .sync(&source, &["--to", "1.6.0"])
+            .exits(1)
+            .mentions(&["invalid peer certificate: UnknownIssuer", "--ca-file"]);
         cluster.cli("sync", &source).args(&trust).args(&["--to", "1.6.0"]).output().exits(1).mentions(&["pullSecret"]);
         sync("1.6.0", "wrong").output().exits(1).mentions(&[&registry.host]);
     });

@@ -12,7 +12,7 @@ use crate::measure::*;
 const CALM: Duration = Duration::from_millis(1500);
 
 /// The smallest CRDs, a patch, the next minor, the largest CRDs, the move to v1, and two jumps, one of which adds CRDs.
-/// The operator fetches only the next minor ahead of time.
+/// The operator does not foresee the patch and the jumps. The others it has fetched ahead of time.
 const PAIRS: [[&str; 2]; 7] = [
     ["0.19.3", "0.20.0"],
     ["1.5.4", "1.5.5"],
@@ -20,7 +20,7 @@ const PAIRS: [[&str; 2]; 7] = [
     ["1.0.0", "1.0.14"],
     ["0.37.0", "1.0.14"],
     ["1.7.0", "1.11.1"],
-    ["1.1.0", "1.14.1"],
+    ["1.1.0", "1.14.0"],
 ];
 
 /// One upgrade, to be made again and again.
