@@ -22,17 +22,18 @@ pub enum Match {
 
 /// The release that these differing CRDs are of. `was_in_place` says that they have been the wanted release's.
 pub fn release_of(snapshot: &Snapshot, differing: &[&Installed], was_in_place: bool) -> Result<Match, Need> {
-    let target = snapshot.target();
-    let mut candidates = likeliest(snapshot)?;
-    if was_in_place {
-        candidates.sort_by_key(|version| version < target);
-    }
-    candidates.truncate(limit(snapshot));
     // A backport changes a CRD in one line only, so a stale CRD can equal that of the next line. The rest of the set
     // tells them apart, unless an installer is just now working its way through it.
-    search(snapshot, &candidates, |release| {
+    let is_it = |release: &Release| {
         differing.iter().all(|live| has(release, live)) && (was_in_place || is_installed(snapshot, release))
-    })
+    };
+    if !was_in_place {
+        return search_likeliest(snapshot, is_it);
+    }
+    let mut candidates = likeliest(snapshot)?;
+    candidates.sort_by_key(|version| version < snapshot.target());
+    candidates.truncate(limit(snapshot));
+    search(snapshot, &candidates, is_it)
 }
 
 /// The release before the wanted one that these CRDs are of, if a few tries find it.
@@ -53,9 +54,7 @@ pub fn earlier_release_of(snapshot: &Snapshot, differing: &[&Installed]) -> Resu
 
 /// Whether one of the likeliest releases has this CRD just as it is installed.
 pub fn has_release_with(snapshot: &Snapshot, live: &Installed) -> Result<bool, Need> {
-    let mut candidates = likeliest(snapshot)?;
-    candidates.truncate(limit(snapshot));
-    Ok(matches!(search(snapshot, &candidates, |release| has(release, live))?, Match::Release(_)))
+    Ok(matches!(search_likeliest(snapshot, |release| has(release, live))?, Match::Release(_)))
 }
 
 /// The release that the installed CRDs are of, for people to read. No decision rests on it.
@@ -123,17 +122,23 @@ fn hints(snapshot: &Snapshot) -> Vec<Version> {
     hints
 }
 
+/// Those that come first whatever the source lists.
+fn first_guesses(snapshot: &Snapshot) -> Vec<Version> {
+    let (target, mut candidates) = (snapshot.target(), hints(snapshot));
+    add_new(&mut candidates, Some(Version::new(target.major, target.minor, 0)).filter(|first| first != target));
+    candidates
+}
+
 /// A tag list may be absent or lack releases, so the nearest ones are also guessed.
 fn likeliest(snapshot: &Snapshot) -> Result<Vec<Version>, Need> {
     let (target, listed) = (snapshot.target(), listed(snapshot)?);
     let last_of = |minor: u64| listed.iter().rfind(|listed| version::line(listed) == (target.major, minor)).cloned();
     let nearest = [
-        Some(Version::new(target.major, target.minor, 0)),
         last_of(target.minor),
         Some(last_of(target.minor + 1).unwrap_or(Version::new(target.major, target.minor + 1, 0))),
         target.minor.checked_sub(1).map(|minor| last_of(minor).unwrap_or(Version::new(target.major, minor, 0))),
     ];
-    let mut candidates = hints(snapshot);
+    let mut candidates = first_guesses(snapshot);
     add_new(&mut candidates, nearest.into_iter().flatten());
     let mut older = listed.iter().rev().filter(|version| *version < target).cloned();
     let mut newer = listed.iter().filter(|version| *version > target).cloned();
@@ -142,6 +147,18 @@ fn likeliest(snapshot: &Snapshot) -> Result<Vec<Version>, Need> {
     }
     candidates.retain(|candidate| candidate != target);
     Ok(candidates)
+}
+
+/// A throttled registry takes seconds over its tag list, so that is asked for only if the first guesses are wrong.
+fn search_likeliest(snapshot: &Snapshot, is_it: impl Fn(&Release) -> bool) -> Result<Match, Need> {
+    let search_among = |mut candidates: Vec<Version>| {
+        candidates.truncate(limit(snapshot));
+        search(snapshot, &candidates, &is_it)
+    };
+    match search_among(first_guesses(snapshot))? {
+        Match::None => search_among(likeliest(snapshot)?),
+        found => Ok(found),
+    }
 }
 
 fn search(snapshot: &Snapshot, candidates: &[Version], is_it: impl Fn(&Release) -> bool) -> Result<Match, Need> {

@@ -109,6 +109,15 @@ fn where_content_does_not_tell_a_few_releases_are_asked_for() {
 }
 
 #[test]
+fn the_source_is_not_listed_when_the_first_guess_is_right() {
+    let world = World { source: RELEASES.into(), ..World::running("1.7.1").with_crds_of("1.7.0") };
+    assert_eq!(world.state(), State::Behind);
+    let of_source = |need: &Need| matches!(need, Need::Release(_) | Need::Versions);
+    let asked: Vec<_> = world.asked.take().into_iter().filter(of_source).collect();
+    assert!(matches!(asked.as_slice(), [Need::Release(release)] if *release == v("1.7.0")), "{asked:?}");
+}
+
+#[test]
 fn new_crds_join_the_helm_release_that_is_there() {
     let owner = |world: &World| world.installed[OTHERS]["metadata"]["annotations"]["meta.helm.sh/release-name"].clone();
     assert_eq!(owner(&World::settled_at("1.7.0")), "karpenter-crd");
