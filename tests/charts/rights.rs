@@ -41,3 +41,20 @@ fn plan_and_the_status_name_every_missing_right_and_the_values_clear_them() {
     let account = Api::new(&cluster.url, &cluster.identity.ca, &cluster.token_of(OPERATOR, OPERATOR));
     assert_eq!(account.try_get("/api/v1/namespaces/default/secrets").unwrap_err().code, 403);
 }
+
+#[test]
+fn a_release_is_synced_with_a_warning_by_one_who_may_not_read_the_crdsyncs() {
+    let cluster = Cluster::start();
+    for chart in [widget_chart("1.0.0", &["size"]), widget_chart("2.0.0", &["colour", "size"])] {
+        cluster.helm_install(Helm::V3, "widgets", &chart, "widgets").succeeds();
+    }
+    cluster.install_chart(Helm::V3, &json!({}));
+    let groups = ["", "apps", "apiextensions.k8s.io", WIDGETS.split_once('.').unwrap().1];
+    cluster.grant("default", "ci", "ci", json!([{"apiGroups": groups, "resources": ["*"], "verbs": ["*"]}]));
+    let kubeconfig = cluster.kubeconfig_for(&cluster.token_of("default", "ci"), "default", None);
+    let sync = |args| cluster.cli_without_source("sync").kubeconfig(&kubeconfig).args(args).output();
+
+    cluster.no_crd_changes(|| sync(&[]).exits(1).mentions(&["Forbidden", "crdsyncs", "-f"]));
+    sync(&["--release", "widgets/widgets"]).succeeds().mentions(&["CRDSyncs may not be read"]);
+    assert_eq!(widget_fields(&cluster), ["colour", "size"]);
+}

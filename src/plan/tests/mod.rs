@@ -1,5 +1,6 @@
 //! Decisions on plain values.
 
+mod deletions;
 mod deployments;
 mod moves;
 mod real_releases;
