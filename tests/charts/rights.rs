@@ -48,7 +48,7 @@ fn a_release_is_synced_with_a_warning_by_one_who_may_not_read_the_crdsyncs() {
     for chart in [widget_chart("1.0.0", &["size"]), widget_chart("2.0.0", &["colour", "size"])] {
         cluster.helm_install(Helm::V3, "widgets", &chart, "widgets").succeeds();
     }
-    cluster.install_chart(Helm::V3, &json!({}));
+    cluster.create(&read_yaml(repo("crds/crdsync.yaml"))[0]);
     let groups = ["", "apps", "apiextensions.k8s.io", WIDGETS.split_once('.').unwrap().1];
     cluster.grant("default", "ci", "ci", json!([{"apiGroups": groups, "resources": ["*"], "verbs": ["*"]}]));
     let kubeconfig = cluster.kubeconfig_for(&cluster.token_of("default", "ci"), "default", None);

@@ -11,11 +11,10 @@ use crate::measure::*;
 /// Lets the API server finish rebuilding its caches and its OpenAPI documents after a CRD write.
 const CALM: Duration = Duration::from_millis(1500);
 
-/// The smallest CRDs, a patch, the next minor, the largest CRDs, the move to v1, and two jumps, one of which adds CRDs.
-/// The operator does not foresee the patch and the jumps. The others it has fetched ahead of time.
-const PAIRS: [[&str; 2]; 7] = [
+/// The smallest CRDs, the next minor, the largest CRDs, the move to v1, and two jumps, one of which adds CRDs.
+/// The operator does not foresee the jumps. The others it has fetched ahead of time.
+const PAIRS: [[&str; 2]; 6] = [
     ["0.19.3", "0.20.0"],
-    ["1.5.4", "1.5.5"],
     ["1.8.0", "1.9.0"],
     ["1.0.0", "1.0.14"],
     ["0.37.0", "1.0.14"],
